@@ -1,0 +1,1 @@
+"""Learn what a microscope should measure next."""

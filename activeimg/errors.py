@@ -1,0 +1,5 @@
+"""The errors that a user can act on."""
+
+
+class UserError(ValueError):
+    """A mistake in the input. The message names the cause and the fix."""
