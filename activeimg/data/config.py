@@ -1,0 +1,67 @@
+"""The settings that choose a data set and its split."""
+
+import os
+import re
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator, model_validator
+
+Source = Literal["images", "mnist", "mnist-cluttered", "malaria", "synthetic"]
+
+
+class DataConfig(BaseModel):
+    """Where the specimens come from, their size, and how they are split."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    source: Source = "images"
+    """The reader. `images` is a folder of class folders."""
+    path: str | None = None
+    """The folder or zip to read. None downloads MNIST or the malaria cells."""
+    size: tuple[PositiveInt, PositiveInt] | None = None
+    """Height and width, or one number for both. None lets the source choose."""
+    group_pattern: str | None = None
+    """A regex searched for in each relative path. Its first group is the patient."""
+    split_seed: int = Field(default=0, ge=0)
+    """Seeds the split and nothing else."""
+    val_fraction: float = Field(default=0.1, gt=0, lt=1)
+    """The share that chooses between models."""
+    calibration_fraction: float = Field(default=0.1, gt=0, lt=1)
+    """The share that sets the stop rule."""
+    test_fraction: float = Field(default=0.2, gt=0, lt=1)
+    """The share kept for the final score. MNIST uses its official test set instead."""
+    synthetic_count: PositiveInt = 3000
+    """How many cells the synthetic source draws."""
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _accept_path_objects(cls, path: object) -> object:
+        return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _accept_one_side(cls, size: object) -> object:
+        return (size, size) if isinstance(size, int) else size
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        if pattern is None:
+            return None
+        try:
+            group_count = re.compile(pattern).groups
+        except re.error as error:
+            raise ValueError(f"'{pattern}' is not a regular expression: {error}") from error
+        if group_count == 0:
+            raise ValueError(r"put parentheses round the patient, as in 'patient(\d+)'")
+        return pattern
+
+    @model_validator(mode="after")
+    def _leave_some_for_training(self) -> Self:
+        held_out = self.val_fraction + self.calibration_fraction + self.test_fraction
+        if round(held_out, 9) >= 1:
+            raise ValueError(
+                f"val_fraction, calibration_fraction and test_fraction add up to {held_out:g}; "
+                "keep their sum below 1 to leave specimens for training"
+            )
+        return self

@@ -1,0 +1,53 @@
+"""Choose the reader for a source."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from activeimg.data.class_folders import load_class_folders
+from activeimg.data.config import DataConfig, Source
+from activeimg.data.folders import existing_path
+from activeimg.data.malaria import is_malaria, load_malaria
+from activeimg.data.mnist import is_mnist, load_mnist
+from activeimg.data.specimens import Preprocessing, Specimens
+from activeimg.data.synthetic import load_synthetic
+from activeimg.errors import UserError
+
+LOADERS = {
+    "images": load_class_folders,
+    "mnist": load_mnist,
+    "mnist-cluttered": load_mnist,
+    "malaria": load_malaria,
+    "synthetic": load_synthetic,
+}
+
+
+def load_specimens(config: DataConfig, preprocessing: Preprocessing | None = None) -> Specimens:
+    """Read a data set through the cache.
+
+    Pass a run's `preprocessing` to read new data as its training data was read. It overrides
+    `config.size`, and the data may then hold a single class.
+    """
+    specimens = LOADERS[config.source](config, preprocessing)
+    if config.group_pattern is None:
+        return specimens
+    pattern = re.compile(config.group_pattern)
+    return replace(specimens, groups=tuple(_patient(name, pattern) for name in specimens.names))
+
+
+def detect_source(path: str | Path) -> Source:
+    """Tell MNIST, the malaria cells and a user's class folders apart."""
+    path = existing_path(path)
+    if is_mnist(path):
+        return "mnist"
+    return "malaria" if is_malaria(path) else "images"
+
+
+def _patient(name: str, pattern: re.Pattern[str]) -> str:
+    match = pattern.search(name)
+    if match is None or not match.group(1):
+        raise UserError(
+            f"group_pattern '{pattern.pattern}' finds no patient in '{name}'. "
+            "Rename the file or change the pattern."
+        )
+    return match.group(1)

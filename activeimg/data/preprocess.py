@@ -1,0 +1,93 @@
+"""Bring images to one shape and depth. No step depends on an image's own brightness."""
+
+from collections import Counter
+from collections.abc import Mapping
+from statistics import median
+
+import numpy as np
+
+from activeimg.data.formats import Header
+from activeimg.data.specimens import Preprocessing
+from activeimg.errors import UserError
+
+MAX_DEFAULT_SIDE = 128
+GREY_OR_RGB = {1, 3}
+LEVELS_PER_8_BIT_STEP = 257  # takes 255 to 65535
+LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601
+
+
+def choose_preprocessing(
+    headers: Mapping[str, Header], size: tuple[int, int] | None
+) -> Preprocessing:
+    """The channels and depth that lose nothing of these files, keyed by their names."""
+    channel_counts = Counter(header.channels for header in headers.values())
+    if len(channel_counts) > 1 and set(channel_counts) != GREY_OR_RGB:
+        usual = channel_counts.most_common(1)[0][0]
+        fitting = GREY_OR_RGB if usual in GREY_OR_RGB else {usual}
+        typical = next(name for name, header in headers.items() if header.channels == usual)
+        odd = next(name for name, header in headers.items() if header.channels not in fitting)
+        raise UserError(
+            f"{odd} has shape {_shape(headers[odd])} (channels, height, width), but expected "
+            f"{usual} channel(s) as in {typical}, of shape {_shape(headers[typical])}. "
+            "Give every image the same channels; only grey and RGB can be mixed."
+        )
+    height, width = size or _default_size([(h.height, h.width) for h in headers.values()])
+    any_16_bit = any(header.dtype == "uint16" for header in headers.values())
+    return Preprocessing(
+        channels=max(channel_counts),
+        height=height,
+        width=width,
+        dtype="uint16" if any_16_bit else "uint8",
+    )
+
+
+def eight_bit(channels: int, size: tuple[int, int]) -> Preprocessing:
+    """The preprocessing of a built-in data set."""
+    return Preprocessing(channels=channels, height=size[0], width=size[1], dtype="uint8")
+
+
+def preprocess(image: np.ndarray, preprocessing: Preprocessing, name: str) -> np.ndarray:
+    """Convert one (C, H, W) image. `name` is for messages."""
+    if image.shape == preprocessing.shape and image.dtype == preprocessing.dtype:
+        return image
+    if len(image) != preprocessing.channels and {len(image), preprocessing.channels} != GREY_OR_RGB:
+        raise UserError(
+            f"{name} has shape {image.shape} (channels, height, width), but expected "
+            f"{preprocessing.shape}. Any height and width will do, but the channels must match "
+            "those of the training images."
+        )
+    planes = np.stack([_resize(_to_depth(plane, preprocessing), preprocessing) for plane in image])
+    if len(planes) > preprocessing.channels:
+        planes = np.tensordot(LUMA_WEIGHTS, planes, axes=1).round().astype(planes.dtype)
+    return np.broadcast_to(planes, preprocessing.shape)
+
+
+def _shape(header: Header) -> tuple[int, int, int]:
+    return header.channels, header.height, header.width
+
+
+def _default_size(sizes: list[tuple[int, int]]) -> tuple[int, int]:
+    """The median shape, scaled down if need be. A small size that all share comes out as is."""
+    longer = min(round(median(max(size) for size in sizes)), MAX_DEFAULT_SIDE)
+    aspect = median(height / width for height, width in sizes)
+    shorter = max(1, round(longer * min(aspect, 1 / aspect)))
+    return (longer, shorter) if aspect >= 1 else (shorter, longer)
+
+
+def _to_depth(plane: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    if plane.dtype == preprocessing.dtype:
+        return plane
+    if preprocessing.dtype == "uint16":
+        return plane.astype(np.uint16) * LEVELS_PER_8_BIT_STEP
+    return (plane / np.float32(LEVELS_PER_8_BIT_STEP)).round().astype(np.uint8)
+
+
+def _resize(plane: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    from PIL import Image
+
+    if plane.shape == (preprocessing.height, preprocessing.width):
+        return plane
+    # Pillow widens this filter to the scale, so it antialiases. It has no negative lobes, so it
+    # adds no dark ring round a bright edge and no level outside the camera's range.
+    size = (preprocessing.width, preprocessing.height)
+    return np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))
