@@ -68,11 +68,15 @@ def cached(
     """
     key = (origin, (FORMAT_VERSION, version), settings)
     entry = cache_root() / "specimens" / "-".join(_short_hash(repr(part).encode()) for part in key)
-    if entry.exists():
+    for candidate in entry.parent.glob(f"{entry.name.rpartition('-')[0]}-*"):
         try:
-            return _open(entry)
+            specimens = _open(candidate)
         except (OSError, ValueError, EOFError):  # damaged, as by a disk cleaner
-            _remove(entry)
+            _remove(candidate)
+            continue
+        # A run asks by its preprocessing for the entry that its training built from defaults.
+        if candidate == entry or specimens.preprocessing == settings:
+            return specimens
     contents = build()
     try:
         _publish(contents, entry)

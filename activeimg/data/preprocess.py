@@ -1,5 +1,6 @@
 """Bring images to one shape and depth. No step depends on an image's own brightness."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from statistics import median
@@ -56,7 +57,17 @@ def preprocess(image: np.ndarray, preprocessing: Preprocessing, name: str) -> np
             f"{preprocessing.shape}. Any height and width will do, but the channels must match "
             "those of the training images."
         )
-    planes = np.stack([_resize(_to_depth(plane, preprocessing), preprocessing) for plane in image])
+    if image.dtype == "uint16" and preprocessing.dtype == "uint8" and image.max() < 2**12:
+        warnings.warn(
+            "Some 16-bit images use at most 12 bits, and come out nearly black in the 8 bits that "
+            "the run was trained on. Save them as the training images were saved.",
+            stacklevel=2,
+        )
+    if len(image) == 3 and image.dtype == preprocessing.dtype == "uint8":
+        # One call gives the same pixels as three, in less time.
+        planes = _resize(image.transpose(1, 2, 0), preprocessing).transpose(2, 0, 1)
+    else:
+        planes = np.stack([_resize(_to_depth(p, preprocessing), preprocessing) for p in image])
     if len(planes) > preprocessing.channels:
         planes = np.tensordot(LUMA_WEIGHTS, planes, axes=1).round().astype(planes.dtype)
     return np.broadcast_to(planes, preprocessing.shape)
@@ -82,12 +93,13 @@ def _to_depth(plane: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     return (plane / np.float32(LEVELS_PER_8_BIT_STEP)).round().astype(np.uint8)
 
 
-def _resize(plane: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+def _resize(pixels: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    """Resize (H, W) of either depth, or (H, W, 3) of 8 bits."""
     from PIL import Image
 
-    if plane.shape == (preprocessing.height, preprocessing.width):
-        return plane
+    if pixels.shape[:2] == (preprocessing.height, preprocessing.width):
+        return pixels
     # Pillow widens this filter to the scale, so it antialiases. It has no negative lobes, so it
     # adds no dark ring round a bright edge and no level outside the camera's range.
     size = (preprocessing.width, preprocessing.height)
-    return np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))

@@ -58,8 +58,8 @@ def load_synthetic(config: DataConfig, preprocessing: Preprocessing | None) -> S
             groups=[f"patient-{patient:02}" for patient in patients],
         )
 
-    settings = (config.synthetic_count, chosen)
-    specimens = cached(build, origin="synthetic", version=None, settings=settings)
+    origin = ("synthetic", config.synthetic_count)
+    specimens = cached(build, origin=origin, version=None, settings=chosen)
     return replace(specimens, synthetic=True)
 
 
