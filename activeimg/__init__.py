@@ -1,1 +1,46 @@
-"""Learn what a microscope should measure next."""
+"""Learn what a microscope should measure next.
+
+Names are imported on first use, so that nobody waits for a library that they do not need.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from activeimg.errors import UserError as UserError
+    from activeimg.learners.a2c import ActorCritic as ActorCritic
+    from activeimg.learners.datamodule import SpecimenDataModule as SpecimenDataModule
+    from activeimg.learners.saving import save_run as save_run
+    from activeimg.runs.resolve import load_config as load_config
+    from activeimg.runs.run import load_run as load_run
+    from activeimg.tasks.summary import DataSummary as DataSummary
+    from activeimg.workflows.compare import compare as compare
+    from activeimg.workflows.demo import demo as demo
+    from activeimg.workflows.evaluate import evaluate as evaluate
+    from activeimg.workflows.inspect import inspect as inspect
+    from activeimg.workflows.predict import predict as predict
+    from activeimg.workflows.report import report as report
+    from activeimg.workflows.train import train as train
+
+_COMMANDS = ("compare", "demo", "evaluate", "inspect", "predict", "report", "train")
+_MODULES = {
+    "ActorCritic": "learners.a2c",
+    "DataSummary": "tasks.summary",
+    "SpecimenDataModule": "learners.datamodule",
+    "UserError": "errors",
+    "load_config": "runs.resolve",
+    "load_run": "runs.run",
+    "save_run": "learners.saving",
+    **{command: f"workflows.{command}" for command in _COMMANDS},
+}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'activeimg' has no attribute '{name}'")
+    return getattr(import_module(f"activeimg.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -3,3 +3,7 @@
 
 class UserError(ValueError):
     """A mistake in the input. The message names the cause and the fix."""
+
+
+class DivergenceError(UserError):
+    """Training produced a loss or a weight that is not finite."""

@@ -1,0 +1,1 @@
+"""The agent and its parts: encoders, memory, policies, classifiers and stop rules."""

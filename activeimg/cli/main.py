@@ -1,0 +1,56 @@
+"""The `activeimg` command."""
+
+import io
+import json
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+import activeimg
+from activeimg.cli import printing
+from activeimg.cli.parser import parse
+from activeimg.errors import UserError
+
+USER_ERROR = 2
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    notes, log = logging.StreamHandler(sys.stderr), logging.getLogger("activeimg")
+    log.addHandler(notes)
+    log.setLevel(logging.INFO)
+    command = None
+    try:
+        options = parse(sys.argv[1:] if arguments is None else arguments)
+        command, as_json = options.pop("command"), options.pop("json", False)
+        with redirect_stdout(sys.stderr):  # standard output carries the result alone
+            result = getattr(activeimg, command)(**options)
+        result = printing.as_object(command, result)
+        if as_json:
+            print(json.dumps(result))
+        else:
+            printing.show(command, result, options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except UserError as error:
+        print(f"activeimg: {error}", file=sys.stderr)
+        return USER_ERROR
+    except OSError as error:
+        print(f"activeimg: {error}. Check the path, permissions and free space.", file=sys.stderr)
+        return USER_ERROR
+    except KeyboardInterrupt:
+        resumes = command in ("train", "compare", "demo")
+        advice = " Repeat the command with --resume to continue." if resumes else ""
+        print(f"activeimg: Interrupted.{advice}", file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        log.removeHandler(notes)
+    return 0

@@ -1,0 +1,129 @@
+"""The command line's arguments. Each one's name is that of the Python function's parameter."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from activeimg.errors import UserError
+from activeimg.tasks.preset_files import preset_names
+
+OVERRIDE_HELP = "Any setting can be given by its dotted key, as in --training.episodes 50000."
+POLICY_NAMES = "adaptive, greedy, fixed, random, low-res, full"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(arguments: Sequence[str]) -> dict[str, Any]:
+    """The command's name, and its function's keyword arguments."""
+    parser = _build_parser()
+    if not arguments:
+        parser.print_help()
+        parser.exit()
+    overrides: dict[str, Any] = {}
+    if arguments[0] in ("demo", "inspect", "train", "compare"):
+        arguments, overrides = _take_overrides(arguments)
+    options = vars(parser.parse_args(arguments))
+    if options.pop("wandb", False):
+        overrides["wandb.enabled"] = True
+    return {**options, "overrides": overrides} if overrides else options
+
+
+def _take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+    """Separate `--section.key value` and `--section.key=value` from the other arguments."""
+    others, overrides = [], {}
+    remaining = iter(arguments)
+    for argument in remaining:
+        key, has_value, value = argument.partition("=")
+        if not (key.startswith("--") and "." in key):
+            others.append(argument)
+            continue
+        if not has_value and (value := next(remaining, "--")).startswith("--"):
+            raise UserError(f"{key} needs a value, as in `{key} VALUE`.")
+        overrides[key[2:]] = _value(key, value)
+    return others, overrides
+
+
+def _value(key: str, text: str) -> Any:
+    """Read a value as YAML, except where it can only be text, which YAML might mangle."""
+    from activeimg.runs.resolve import parse_yaml
+
+    is_text = key.endswith((".path", ".group_pattern", ".project", ".entity"))
+    return text if is_text and text != "null" else parse_yaml(text, f"The value of {key}")
+
+
+def _build_parser() -> _Parser:
+    parser = _Parser(prog="activeimg", description="Learn what a microscope should measure next.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, epilog: str | None = None) -> _Parser:
+        sub = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=epilog,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,  # the Python functions hold the defaults
+        )
+        sub.add_argument("--json", action="store_true", help="print one JSON object")
+        return sub
+
+    demo = command("demo", "Compare every policy on built-in synthetic cells", OVERRIDE_HELP)
+    demo.add_argument("--out", metavar="DIR", default="activeimg-demo", help="default: %(default)s")
+    _add_reuse(demo)
+
+    inspect = command("inspect", "Show what is read from a data set", OVERRIDE_HELP)
+    inspect.add_argument("path", help="class folders, the MNIST files, or the malaria cells")
+    inspect.add_argument("--sheet", metavar="PNG", help="draw a contact sheet in this file")
+
+    train = command("train", "Train an agent and write a run folder", OVERRIDE_HELP)
+    _add_training(train, "RUN")
+    train.add_argument("--policy", metavar="NAME", help=POLICY_NAMES)
+    train.add_argument("--learner", metavar="NAME", help="a2c")
+
+    _add_scoring(command("evaluate", "Score a run, one episode per specimen"))
+
+    predict = command("predict", "Classify image files, and print CSV")
+    predict.add_argument("run", help="a run folder")
+    predict.add_argument("images", nargs="+", metavar="path", help="image files or folders")
+    predict.add_argument(
+        "--no-early-stop", dest="early_stop", action="store_false", help="spend the whole budget"
+    )
+
+    compare = command("compare", "Train and score the agent and its baselines", OVERRIDE_HELP)
+    _add_training(compare, "DIR")
+    compare.add_argument(
+        "--policies",
+        metavar="A,B",
+        type=lambda names: names.replace(",", " ").split(),
+        help=f"default: {POLICY_NAMES}",
+    )
+    compare.add_argument("--split", metavar="NAME", help="test (the default) or val")
+
+    _add_scoring(command("report", "Write report.html in a run folder"))
+    return parser
+
+
+def _add_training(parser: _Parser, out_name: str) -> None:
+    parser.add_argument("config", help=f"a YAML file or a preset: {', '.join(preset_names())}")
+    parser.add_argument("--data", metavar="PATH", help="default: download the preset's data")
+    parser.add_argument("--out", metavar=out_name, required=True, help="the folder to write")
+    parser.add_argument("--seed", type=int, metavar="N", help="does not change the split")
+    parser.add_argument("--budget", type=int, metavar="K", help="acquisitions, preview included")
+    parser.add_argument("--wandb", action="store_true", help="also log to Weights & Biases")
+    _add_reuse(parser)
+
+
+def _add_reuse(parser: _Parser) -> None:
+    parser.add_argument("--resume", action="store_true", help="continue what is in --out")
+    parser.add_argument("--overwrite", action="store_true", help="replace what is in --out")
+
+
+def _add_scoring(parser: _Parser) -> None:
+    parser.add_argument("run", help="a run folder")
+    parser.add_argument("--data", metavar="PATH", help="the run's data if it moved, or new data")
+    parser.add_argument(
+        "--split", metavar="NAME", help="test (the default), val, calibration, train or all"
+    )

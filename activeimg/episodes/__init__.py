@@ -1,0 +1,1 @@
+"""Environments, the acquisition loop, rewards and trajectories."""

@@ -1,0 +1,119 @@
+"""The acquisition loop, shared by training, evaluation and prediction."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from activeimg.agents.agent import Agent
+from activeimg.agents.distributions import ActionDistribution
+from activeimg.agents.state import Action, State
+from activeimg.episodes.environment import Environment
+from activeimg.episodes.trajectory import Episodes, Responses, Trajectory
+
+StopRule = Callable[[Tensor], Tensor]
+"""Class probabilities (B, classes) → (B,) bool."""
+
+
+def rollout(
+    agent: Agent,
+    environment: Environment,
+    *,
+    explore: bool = False,
+    stop_rule: StopRule | None = None,
+    generator: torch.Generator | None = None,
+) -> Episodes:
+    """Play one episode per specimen.
+
+    Finished episodes are masked, not dropped, so every shape is fixed.
+
+    Args:
+        explore: Sample each action, as in training, instead of taking the best.
+        stop_rule: Asked before each action, once something has been measured.
+    """
+    first = seen = environment.reset()
+    state = agent.start(first.remaining, first.measurement)
+    log = _ResponseLog(agent, state)
+    observations, choices, alive, parameters = [first], [], [], []
+    for _ in range(environment.looks):
+        stop = seen.terminated | seen.truncated
+        if stop_rule is not None and seen.measurement is not None:
+            stop = stop | stop_rule(log.class_logits[-1].softmax(1))
+        distribution = agent.act(state, seen.mask)
+        choice = distribution.sample(generator) if explore else distribution.best(generator)
+        seen = environment.step(Action(choice, stop))
+        if seen.measurement is None:
+            raise TypeError("An environment's step must return a measurement.")
+        state = agent.observe(state, choice, seen.measurement)
+
+        observations.append(seen)
+        choices.append(choice)
+        alive.append(~stop)
+        parameters.append(distribution.parameters.detach())
+        log.add(distribution, choice, alive[-1], state)
+
+    responses, steps = log.stack(), observations[1:]
+    masks = [step.mask for step in observations[:-1] if step.mask is not None]
+    trajectory = Trajectory(
+        preview=first.measurement,
+        preview_cost=first.cost,
+        remaining=first.remaining,
+        actions=_stack(choices, first.remaining).detach(),
+        measurements=_stack([measurement for _, measurement in state.history], first.cost).detach(),
+        masks=torch.stack(masks) if masks else None,
+        probabilities=_stack(parameters, first.cost),
+        log_probs=responses.log_probs.detach(),
+        costs=_stack([step.cost for step in steps], first.cost),
+        alive=_stack(alive, first.terminated),
+        terminated=_stack([step.terminated for step in steps], first.terminated),
+        truncated=_stack([step.truncated for step in steps], first.terminated),
+    )
+    return Episodes(trajectory, responses)
+
+
+def replay(agent: Agent, trajectory: Trajectory) -> Responses:
+    """Run an agent over recorded episodes. No sensor or specimen is needed."""
+    state = agent.start(trajectory.remaining, trajectory.preview)
+    log = _ResponseLog(agent, state)
+    for step, choice in enumerate(trajectory.actions):
+        distribution = agent.act(
+            state, None if trajectory.masks is None else trajectory.masks[step]
+        )
+        state = agent.observe(state, choice, trajectory.measurements[step])
+        log.add(distribution, choice, trajectory.alive[step], state)
+    return log.stack()
+
+
+class _ResponseLog:
+    """Collects an agent's responses step by step."""
+
+    def __init__(self, agent: Agent, state: State) -> None:
+        self.agent = agent
+        self.features = [state.features]
+        self.class_logits = [] if agent.classifier is None else [agent.classify(state)]
+        self.log_probs: list[Tensor] = []
+        self.entropies: list[Tensor] = []
+
+    def add(
+        self, distribution: ActionDistribution, choice: Tensor, alive: Tensor, state: State
+    ) -> None:
+        self.log_probs.append(distribution.log_prob(choice))
+        self.entropies.append(distribution.entropy())
+        self.features.append(state.features)
+        if self.class_logits:
+            answer = torch.where(alive[:, None], self.agent.classify(state), self.class_logits[-1])
+            self.class_logits.append(answer)
+
+    def stack(self) -> Responses:
+        per_episode = self.features[0][:, 0].detach()
+        return Responses(
+            features=torch.stack(self.features),
+            class_logits=torch.stack(self.class_logits) if self.class_logits else None,
+            log_probs=_stack(self.log_probs, per_episode),
+            entropies=_stack(self.entropies, per_episode),
+        )
+
+
+def _stack(steps: list[Tensor], like: Tensor) -> Tensor:
+    """Stack along time. With no steps, as when only a preview is read, the result is (0, B)."""
+    return torch.stack(steps) if steps else like[None][:0]

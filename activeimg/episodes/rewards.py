@@ -1,0 +1,52 @@
+"""Rewards: functions from finished episodes and their labels to a reward per step."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from activeimg.episodes.trajectory import Episodes
+
+Reward = Callable[[Episodes, Tensor | None], Tensor]
+"""(episodes, labels (B,)) → (T, B)."""
+
+
+class AnswerReward(nn.Module):
+    """One for a right final answer, less the cost of acquiring.
+
+    Args:
+        cost: Charged for each look.
+        shaping: The share of the reward that is paid look by look instead, for the gain in the
+            expected score. A gain is weighted by the share of the episode that it lasts for.
+        error_costs: (classes, classes), the cost of answering [column] when the truth is [row].
+            An answer scores one less that cost. By default every error costs one.
+    """
+
+    error_costs: Tensor | None
+
+    def __init__(
+        self, cost: float = 0.0, shaping: float = 0.0, error_costs: Tensor | None = None
+    ) -> None:
+        super().__init__()
+        self.cost, self.shaping = cost, shaping
+        self.register_buffer("error_costs", error_costs, persistent=False)
+
+    def forward(self, episodes: Episodes, labels: Tensor | None) -> Tensor:
+        trajectory, logits = episodes.trajectory, episodes.responses.class_logits
+        if logits is None or labels is None:
+            raise TypeError("AnswerReward needs a classifier and labels. Pass another reward.")
+        looks, device = len(trajectory.alive), logits.device
+        if self.error_costs is None:
+            scores = (labels[:, None] == torch.arange(logits.shape[2], device=device)).float()
+        else:
+            scores = 1 - self.error_costs[labels]  # (B, classes)
+
+        final_score = scores.gather(1, logits[-1].argmax(1, keepdim=True)).squeeze(1)
+        is_last_look = trajectory.alive.cumsum(0) == trajectory.alive.sum(0)
+        answered = trajectory.terminated[-1:] & ~trajectory.truncated[-1:]
+        answer = final_score * (is_last_look & answered)
+
+        gains = (logits.softmax(2) * scores).sum(2).diff(dim=0)
+        lasting = torch.arange(looks, 0, -1, device=device)[:, None] / max(looks, 1)
+        reward = (1 - self.shaping) * answer + self.shaping * gains * lasting - self.cost
+        return reward * trajectory.alive

@@ -1,0 +1,1 @@
+"""Training: the LightningDataModule, and one LightningModule per algorithm."""

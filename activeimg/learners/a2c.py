@@ -1,0 +1,118 @@
+"""Advantage actor-critic, with a classification loss after every acquisition."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from activeimg.episodes.loop import rollout
+from activeimg.episodes.returns import advantages
+from activeimg.episodes.trajectory import Episodes
+from activeimg.learners.base import Learner
+
+CRITIC_WIDTH = 32
+
+
+class Critic(nn.Module):
+    """Predicts the return from each state. It may see the label, since it never acts."""
+
+    def __init__(self, width: int, looks: int, classes: int = 0) -> None:
+        super().__init__()
+        self.from_features = nn.Linear(width, CRITIC_WIDTH)
+        self.from_step = nn.Parameter(torch.zeros(looks + 1, 1, CRITIC_WIDTH))
+        self.head = nn.Linear(CRITIC_WIDTH, 1)
+        if classes:
+            self.from_label = nn.Parameter(torch.zeros(classes, CRITIC_WIDTH))
+            # Most of the return is the probability that the true class has yet to gain.
+            self.doubt_weight = nn.Parameter(torch.linspace(1, 0, looks + 1)[:, None] / 2)
+
+    def forward(self, episodes: Episodes, labels: Tensor | None) -> Tensor:
+        """(T + 1, B)."""
+        features, logits = episodes.responses.features, episodes.responses.class_logits
+        hidden = self.from_features(features.detach()) + self.from_step
+        if logits is None or labels is None:
+            return self.head(hidden.relu()).squeeze(2).float()
+        value = self.head((hidden + self.from_label.index_select(0, labels)).relu()).squeeze(2)
+        truth = labels.expand(len(logits), -1)[:, :, None]
+        doubt = 1 - logits.detach().softmax(2).gather(2, truth).squeeze(2)
+        return doubt * (self.doubt_weight + value) + 0.1 * value
+
+
+class Losses(NamedTuple):
+    """Scalars. Each trains its own parameters and no others."""
+
+    classification: Tensor
+    """Trains the encoders, the memory and the classifier."""
+    policy: Tensor
+    entropy: Tensor
+    """The policy's mean entropy in nats, which training rewards."""
+    value: Tensor
+    """Trains the critic."""
+
+    def total(self, entropy_weight: float | Tensor) -> Tensor:
+        return self.classification + self.policy + self.value - entropy_weight * self.entropy
+
+
+def actor_critic_losses(
+    episodes: Episodes,
+    rewards: Tensor,
+    values: Tensor,
+    labels: Tensor | None = None,
+    discount: float = 1.0,
+    trace_decay: float = 0.5,
+) -> Losses:
+    """The losses of a batch of episodes, from rewards (T, B) and values (T + 1, B)."""
+    trajectory, responses = episodes
+    looks_taken = trajectory.alive.sum().clamp(min=1)
+
+    def mean(per_look: Tensor) -> Tensor:
+        return (per_look * trajectory.alive).sum() / looks_taken
+
+    advantage = advantages(rewards, values.detach(), trajectory, discount, trace_decay)
+    returns = advantage + values[:-1].detach()
+    # Advantages shrink as errors become rare. Rescaling keeps the entropy bonus in proportion.
+    scaled = advantage / (mean(advantage.square()).sqrt() + 1e-6)
+
+    classification = rewards.new_zeros(())
+    if responses.class_logits is not None and labels is not None:
+        has_preview = torch.full_like(labels, trajectory.preview is not None, dtype=torch.bool)
+        informed = torch.cat([has_preview[None], trajectory.alive])
+        logits = responses.class_logits
+        errors = F.cross_entropy(logits.flatten(0, 1), labels.repeat(len(logits)), reduction="none")
+        classification = (errors * informed.flatten()).sum() / informed.sum()
+    return Losses(
+        classification=classification,
+        policy=-mean(scaled * responses.log_probs),
+        entropy=mean(responses.entropies),
+        value=mean((values[:-1] - returns).square()),
+    )
+
+
+class ActorCritic(Learner):
+    """Learns the policy from reward and the classifier from labels, on the same episodes."""
+
+    def build_training_parts(self) -> None:
+        classes = len(self.task.summary.classes)
+        self.critic = Critic(self.config.agent.width, self.task.looks, classes)
+
+    def update(
+        self, fields: Tensor, labels: Tensor, generator: torch.Generator | None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        settings = self.config.training
+        environment = self.task.environment(fields, labels, generator)
+        episodes = rollout(self.agent, environment, explore=True, generator=generator)
+        rewards, values = environment.rewards(episodes), self.critic(episodes, labels)
+        losses = actor_critic_losses(
+            episodes, rewards, values, labels, self.task.discount, settings.trace_decay
+        )
+        logits = episodes.responses.class_logits
+        assert logits is not None
+        metrics = {
+            "accuracy": (logits[-1].argmax(1) == labels).float().mean(),
+            "reward": rewards.sum(0).mean(),
+            "entropy": losses.entropy,
+            "classification_loss": losses.classification,
+            "value_loss": losses.value,
+        }
+        return losses.total(settings.entropy * self.schedule.remaining()), metrics

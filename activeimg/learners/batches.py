@@ -1,0 +1,93 @@
+"""Batches as a function of seed, rank and step, so that a resumed run sees the same ones."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from activeimg.data import Specimens
+
+Batch = tuple[Tensor, Tensor]
+"""Images (B, C, H, W) and labels (B,)."""
+
+STREAMS = ("weights", "order", "episodes", "evaluation")
+
+
+def derive_seed(
+    seed: int, stream: Literal["weights", "order", "episodes", "evaluation"], *counters: int
+) -> int:
+    """An independent seed for each purpose and each value of the counters."""
+    sequence = np.random.SeedSequence(seed, spawn_key=(STREAMS.index(stream), *counters))
+    return int(sequence.generate_state(1)[0])
+
+
+class TrainingBatches:
+    """Equal-sized batches from an endless run of shuffled passes over the training split.
+
+    Lightning saves and restores the position through `state_dict`.
+
+    Args:
+        per_epoch: The batches that Lightning calls an epoch. None is one pass.
+    """
+
+    def __init__(
+        self,
+        specimens: Specimens,
+        indices: np.ndarray,
+        batch_size: int,
+        seed: int,
+        per_epoch: int | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        self.specimens, self.indices, self.batch_size = specimens, indices, batch_size
+        self.seed, self.rank, self.world_size = seed, rank, world_size
+        self.per_epoch = per_epoch or math.ceil(len(indices) / (batch_size * world_size))
+        self.position = 0
+        self._latest_order: tuple[int, np.ndarray] = (-1, indices)
+
+    def __len__(self) -> int:
+        return self.per_epoch
+
+    def __iter__(self) -> Iterator[Batch]:
+        for _ in range(self.per_epoch):
+            self.position += 1
+            yield _take(self.specimens, self.indices_at(self.position - 1))
+
+    def indices_at(self, step: int) -> np.ndarray:
+        start = (step * self.world_size + self.rank) * self.batch_size
+        passes, places = np.divmod(np.arange(start, start + self.batch_size), len(self.indices))
+        return np.concatenate([self._order(n)[places[passes == n]] for n in np.unique(passes)])
+
+    def state_dict(self) -> dict[str, int]:
+        return {"position": self.position}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.position = state["position"]
+
+    def _order(self, number: int) -> np.ndarray:
+        if self._latest_order[0] != number:
+            random = np.random.default_rng(derive_seed(self.seed, "order", int(number)))
+            self._latest_order = number, random.permutation(self.indices)
+        return self._latest_order[1]
+
+
+class EvaluationBatches:
+    """Each specimen of a split once, in order."""
+
+    def __init__(self, specimens: Specimens, indices: np.ndarray, batch_size: int) -> None:
+        self.specimens, self.indices, self.batch_size = specimens, indices, batch_size
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.indices) / self.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for start in range(0, len(self.indices), self.batch_size):
+            yield _take(self.specimens, self.indices[start : start + self.batch_size])
+
+
+def _take(specimens: Specimens, indices: np.ndarray) -> Batch:
+    return torch.from_numpy(specimens.images[indices]), torch.from_numpy(specimens.labels[indices])

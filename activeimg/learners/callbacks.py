@@ -1,0 +1,74 @@
+"""The callbacks of `activeimg train`."""
+
+import time
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from rich.console import Console
+from rich.progress import Progress, TextColumn, TimeElapsedColumn
+
+from activeimg.files import atomic_path
+from activeimg.runs.folder import RunFolder
+
+
+class RunCheckpoint(Callback):
+    """Saves the resume state and the metrics to a run folder, every so many seconds."""
+
+    def __init__(self, folder: RunFolder, seconds: float) -> None:
+        self.folder, self.seconds = folder, seconds
+
+    def on_train_start(self, trainer: Trainer, learner: LightningModule) -> None:
+        self.saved_at = time.monotonic()
+
+    def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
+        is_due = time.monotonic() - self.saved_at >= self.seconds
+        if (is_due or trainer.global_step == 1) and not trainer.is_last_batch:
+            # Lightning's own write goes through the system's temporary folder, and the move
+            # from there is not atomic.
+            with atomic_path(self.folder.checkpoint) as partial:
+                trainer.save_checkpoint(partial, weights_only=False)
+            self.folder.write_metrics(learner.history)
+            self.saved_at = time.monotonic()
+
+    def on_exception(self, trainer: Trainer, learner: Any, exception: BaseException) -> None:
+        self.folder.write_metrics(learner.history)
+
+
+class TrainingProgress(Callback):
+    """A bar on standard error, or a line per validation where that is not a terminal."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.console = Console(stderr=True, markup=False, highlight=False)
+        self.bar = Progress(
+            *Progress.get_default_columns(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[score]}"),
+            console=self.console,
+            redirect_stdout=False,
+            refresh_per_second=4,
+            disable=not self.console.is_terminal,
+        )
+
+    def on_train_start(self, trainer: Trainer, learner: LightningModule) -> None:
+        self.task = self.bar.add_task(
+            self.title, total=trainer.max_steps, completed=trainer.global_step, score=""
+        )
+        self.bar.start()
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        self.bar.update(self.task, completed=trainer.global_step)
+
+    def on_validation_end(self, trainer: Trainer, learner: LightningModule) -> None:
+        score = f"validation accuracy {trainer.callback_metrics['val/accuracy']:.2%}"
+        self.bar.update(self.task, score=score)
+        if self.bar.disable:
+            self.console.print(
+                f"{self.title}: step {trainer.global_step} of {trainer.max_steps}, {score}"
+            )
+
+    def on_train_end(self, *_: Any) -> None:
+        self.bar.live.stop()
+
+    def on_exception(self, *_: Any) -> None:
+        self.bar.live.stop()

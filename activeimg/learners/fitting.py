@@ -1,0 +1,120 @@
+"""The Trainer behind `activeimg train`."""
+
+import logging
+import math
+import signal
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import torch
+from lightning import Trainer
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
+
+from activeimg.errors import UserError
+from activeimg.learners.base import Learner
+from activeimg.learners.callbacks import RunCheckpoint, TrainingProgress
+from activeimg.learners.datamodule import SpecimenDataModule
+from activeimg.runs.config import TrainingConfig
+from activeimg.runs.folder import RunFolder
+
+VALIDATIONS = 5
+
+
+def fit(
+    learner: Learner, data: SpecimenDataModule, folder: RunFolder, logger: Logger | None
+) -> None:
+    """Train to the end of the configured schedule, from the folder's checkpoint if it has one."""
+    settings = learner.config.training
+    steps = training_steps(settings, len(data.splits["train"]))
+    # One long epoch: passes over a small data set would each pay Lightning's epoch overhead.
+    data.batches_per_epoch = steps
+    device = choose_device(settings)
+    with _quiet_lightning(), _real_interruptions():
+        trainer = Trainer(
+            accelerator=device,
+            devices=1,
+            plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
+            precision=choose_precision(settings, device),
+            max_steps=steps,
+            val_check_interval=_validation_interval(steps),
+            num_sanity_val_steps=0,
+            logger=logger or False,
+            callbacks=[
+                RunCheckpoint(folder, settings.checkpoint_seconds),
+                TrainingProgress(learner.config.policy),
+            ],
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            default_root_dir=folder.path,
+        )
+        checkpoint = folder.checkpoint if folder.checkpoint.exists() else None
+        trainer.fit(learner, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+
+
+def training_steps(settings: TrainingConfig, training_specimens: int) -> int:
+    """The configured episodes in batches, rounded up so that the last step is validated."""
+    episodes = settings.episodes
+    if settings.max_epochs is not None:
+        episodes = min(episodes, settings.max_epochs * training_specimens)
+    steps = math.ceil(episodes / settings.batch_size)
+    return steps if steps < VALIDATIONS else _validation_interval(steps) * VALIDATIONS
+
+
+def choose_device(settings: TrainingConfig) -> Literal["cpu", "cuda"]:
+    if settings.device == "cpu":
+        return "cpu"
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise UserError("training.device is cuda, but torch finds no GPU. Use cpu or auto.")
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def choose_precision(settings: TrainingConfig, device: str) -> Literal["32-true", "bf16-mixed"]:
+    if settings.precision != "auto":
+        return settings.precision
+    # Without these instructions bf16 is emulated, and many times slower than 32 bits.
+    native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bf16-mixed" if native else "32-true"
+
+
+def _validation_interval(steps: int) -> int:
+    return math.ceil(steps / VALIDATIONS)
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Hide advice about Trainer arguments that the user did not choose."""
+    loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PossibleUserWarning)
+            warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+@contextmanager
+def _real_interruptions() -> Iterator[None]:
+    """Undo Lightning's handling of signals.
+
+    It turns Ctrl-C into exit status 1 and ignores later ones, and SIGTERM into status 0.
+    """
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as stop:
+        if not isinstance(stop.__context__, KeyboardInterrupt):
+            raise SystemExit(stop.code or 128 + signal.SIGTERM) from None
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, on_interrupt)
+        raise KeyboardInterrupt from None

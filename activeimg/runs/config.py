@@ -1,0 +1,54 @@
+"""A run's settings: the task's, and those of training."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from activeimg.tasks.settings import Section, TaskConfig
+
+
+class TrainingConfig(Section):
+    episodes: PositiveInt = 200_000
+    """How many episodes `train` plays in all."""
+    max_epochs: PositiveInt | None = None
+    """Caps `episodes` at this many passes over the training split."""
+    batch_size: int = Field(default=256, ge=1, le=65_536)
+    learning_rate: PositiveFloat = 3e-3
+    """The peak rate of AdamW, which trains the heads, tables and biases."""
+    matrix_learning_rate: PositiveFloat = 0.02
+    """The peak rate of Muon, which trains the encoders' and the memory's matrices."""
+    weight_decay: float = Field(default=0.02, ge=0)
+    entropy: float = Field(default=0.075, ge=0)
+    """The weight of the exploration bonus, in standard deviations of the advantage per nat."""
+    trace_decay: float = Field(default=0.5, ge=0, le=1)
+    """λ of the advantage estimate."""
+    precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
+    """`auto` is bf16 on a CPU that has it, and 32 bits elsewhere."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    checkpoint_seconds: float = Field(default=15.0, ge=0)
+    """The most work that an interruption can lose."""
+
+
+class StopConfig(Section):
+    tolerance: float = Field(default=0.005, ge=0, lt=1)
+    """The share of calibration specimens whose early answer may differ from their final one."""
+    confidence: float | None = Field(default=None, ge=0, le=1)
+    """A threshold to use as it is, instead of calibrating one."""
+
+
+class WandbConfig(Section):
+    enabled: bool = False
+    offline: bool = False
+    project: str = "activeimg"
+    entity: str | None = None
+
+
+class Config(TaskConfig):
+    """Every setting of a run."""
+
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    """Seeds the weights, batches, augmentation and exploration, but not the split."""
+    learner: Literal["a2c"] = "a2c"
+    training: TrainingConfig = TrainingConfig()
+    stop: StopConfig = StopConfig()
+    wandb: WandbConfig = WandbConfig()

@@ -1,0 +1,106 @@
+"""The files of a run folder, and who may write them."""
+
+import csv
+import io
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from activeimg.errors import UserError
+from activeimg.files import write_json, write_text
+from activeimg.runs.config import Config
+from activeimg.runs.resolve import parse_yaml, validate
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    """A run folder. `run.json` is written first to claim it, and last to mark it finished."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.manifest = self.path / "run.json"
+        self.config = self.path / "config.yaml"
+        self.split = self.path / "split.json"
+        self.metrics = self.path / "metrics.csv"
+        self.checkpoint = self.path / "checkpoint.ckpt"
+        self.weights = self.path / "weights.safetensors"
+
+    @property
+    def exists(self) -> bool:
+        return self.manifest.is_file()
+
+    def check_free(self, overwrite: bool) -> None:
+        """Refuse a place where a new run would replace something unasked."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"{self.path} is a file. Give --out a folder.")
+        if self.exists and not overwrite:
+            raise UserError(
+                f"{self.path} already holds a run. Choose another --out, continue it with "
+                "--resume, or replace it with --overwrite."
+            )
+        if self.exists:
+            self.read_manifest()
+        elif taken := [file for file in self._contents() if file.exists()]:
+            raise UserError(f"{taken[0]} exists and belongs to no run. Choose another --out.")
+
+    def create(self, config: Config, overwrite: bool = False) -> None:
+        """Claim the folder for a new run."""
+        self.check_free(overwrite)
+        self.path.mkdir(parents=True, exist_ok=True)
+        manifest = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex[:12]}
+        self.checkpoint.unlink(missing_ok=True)  # first, so that no new run can resume from it
+        write_json(self.manifest, {**manifest, "finished": False})
+        for file in self._contents():
+            file.unlink(missing_ok=True)
+        write_text(self.config, yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
+
+    def finish(self, facts: Mapping[str, Any]) -> None:
+        write_json(self.manifest, {**self.read_manifest(), **facts, "finished": True})
+
+    def remove_partial_files(self) -> None:
+        """Clear what a killed process was writing."""
+        for file in (self.manifest, *self._contents()):
+            for partial in self.path.glob(f".{file.name}.*.partial"):
+                partial.unlink()
+
+    def read_manifest(self) -> dict[str, Any]:
+        if not self.exists:
+            raise UserError(
+                f"{self.path} is not a run folder: it has no run.json. "
+                "Give the folder that `activeimg train --out` wrote."
+            )
+        manifest = read_json(self.manifest)
+        if not isinstance(manifest, dict) or not isinstance(manifest.get("format_version"), int):
+            raise UserError(f"{self.manifest} was not written by activeimg. Use another folder.")
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{self.path} has format version {manifest['format_version']}, and this release "
+                f"reads up to {FORMAT_VERSION}. Upgrade activeimg."
+            )
+        return manifest
+
+    def read_config(self) -> Config:
+        return validate(parse_yaml(self.config.read_bytes(), self.config))
+
+    def write_metrics(self, rows: Sequence[Mapping[str, float]]) -> None:
+        text = io.StringIO()
+        columns = dict.fromkeys(["step", *(column for row in rows for column in row)])
+        writer = csv.DictWriter(text, list(columns), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        write_text(self.metrics, text.getvalue())
+
+    def _contents(self) -> tuple[Path, ...]:
+        return self.checkpoint, self.weights, self.config, self.split, self.metrics
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from None

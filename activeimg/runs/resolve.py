@@ -1,0 +1,148 @@
+"""From a preset or a YAML file, and overrides, to a checked configuration."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from activeimg.errors import UserError
+from activeimg.runs.config import Config
+from activeimg.tasks.preset_files import PRESET_FOLDER, preset_names
+
+Settings = dict[str, Any]
+
+
+def load_config(
+    config: str | Path | Config,
+    *,
+    data: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    **top_level: Any,
+) -> Config:
+    """Resolve a preset's name or a YAML file.
+
+    A file may name a `preset` to start from. Under `by_policy`, it may hold settings that apply
+    to one policy only.
+
+    Args:
+        data: The folder or zip to read.
+        overrides: Values by dotted key, such as `{"training.episodes": 50_000}`.
+        top_level: `seed`, `budget`, `policy`, `learner` or a whole section. None changes nothing.
+    """
+    layers = [config.model_dump()] if isinstance(config, Config) else _layers(config)
+    changes = {**(overrides or {})}
+    changes |= {key: value for key, value in top_level.items() if value is not None}
+    if data is not None:
+        changes["data.path"] = os.fspath(data)
+    layers += [_nest(key, value) for key, value in changes.items()]
+
+    policy = next((layer["policy"] for layer in layers[::-1] if "policy" in layer), "adaptive")
+    settings: Settings = {}
+    for layer in layers:
+        by_policy = layer.pop("by_policy", {})
+        settings = _merge(settings, layer)
+        settings = _merge(settings, _policy_settings(settings, by_policy, str(policy)))
+    if isinstance(section := settings.get("data"), dict) and section.get("path") is not None:
+        section["path"] = str(Path(str(section["path"])).expanduser().absolute())
+    return validate(settings)
+
+
+def validate(settings: Settings) -> Config:
+    """Check settings, and explain the first mistake."""
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise UserError(_explain(error.errors()[0])) from None
+
+
+def parse_yaml(text: str | bytes, origin: object) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise UserError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _layers(config: str | Path) -> list[Settings]:
+    """The settings of a preset or file, after those that it builds on."""
+    presets = preset_names()
+    if config in presets:
+        settings = yaml.safe_load((PRESET_FOLDER / f"{config}.yaml").read_bytes())
+    elif Path(config).is_file():
+        settings = _read_file(Path(config))
+    else:
+        raise UserError(
+            f"'{config}' is neither a preset nor a file.{_suggest(str(config), presets)} "
+            f"The presets are {', '.join(presets)}."
+        )
+    base = settings.pop("preset", None)
+    if base is None:
+        return [settings]
+    if base not in presets:
+        raise UserError(f"preset in {config} is '{base}'. Use one of {', '.join(presets)}.")
+    return [*_layers(base), settings]
+
+
+def _read_file(path: Path) -> Settings:
+    settings = parse_yaml(path.read_bytes(), path)
+    if not isinstance(settings, dict):
+        raise UserError(f"{path} must hold keys and values, such as 'budget: 4'.")
+    if isinstance(data := settings.get("data"), dict) and data.get("path") is not None:
+        data["path"] = str(path.parent / Path(str(data["path"])).expanduser())
+    return settings
+
+
+def _policy_settings(settings: Settings, by_policy: Any, policy: str) -> Settings:
+    """Pick one policy's settings, after checking every policy's for misspelt keys."""
+    if not isinstance(by_policy, dict) or not all(isinstance(x, dict) for x in by_policy.values()):
+        raise UserError("by_policy must map each policy's name to its settings.")
+    for name, special in by_policy.items():
+        validate(_merge(settings, {**special, "policy": name}))
+    return by_policy.get(policy, {})
+
+
+def _nest(dotted_key: str, value: Any) -> Settings:
+    key, _, rest = dotted_key.partition(".")
+    return {key: _nest(rest, value) if rest else value}
+
+
+def _merge(base: Settings, changes: Settings) -> Settings:
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            value = _merge(base[key] if isinstance(base.get(key), dict) else {}, value)
+        merged[key] = value
+    return merged
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    keys = _dotted_keys(Config)
+    path = [str(part) for part in error["loc"]]
+    if error["type"] == "extra_forbidden":
+        key = ".".join(path)
+        elsewhere = [known for known in keys if known.endswith(f".{path[-1]}")]
+        hint = f" Did you mean '{elsewhere[0]}'?" if elsewhere else _suggest(key, keys)
+        siblings = [known for known in keys if known.split(".")[:-1] == path[:-1]]
+        return f"Unknown setting '{key}'." + (hint or f" Use one of {', '.join(siblings)}.")
+    while len(path) > 1 and ".".join(path) not in keys:
+        path.pop()
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    value = "wrong" if isinstance(error["input"], dict) else repr(error["input"])
+    return f"{'.'.join(path)} is {value}: {problem}."
+
+
+def _dotted_keys(section: type[BaseModel], prefix: str = "") -> list[str]:
+    keys = []
+    for name, field in section.model_fields.items():
+        keys.append(prefix + name)
+        if isinstance(field.default, BaseModel):
+            keys += _dotted_keys(type(field.default), f"{prefix}{name}.")
+    return keys
+
+
+def _suggest(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word, known, n=1, cutoff=0.75)
+    return f" Did you mean '{close[0]}'?" if close else ""

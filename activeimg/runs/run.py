@@ -1,0 +1,82 @@
+"""A finished run: saving it, and loading it without running any stored code."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from activeimg.agents.agent import Agent
+from activeimg.agents.stopping import ConfidenceStop
+from activeimg.data import Preprocessing
+from activeimg.errors import UserError
+from activeimg.files import atomic_path
+from activeimg.runs.config import Config
+from activeimg.runs.folder import RunFolder
+from activeimg.tasks.patches import PatchTask
+from activeimg.tasks.summary import DataSummary
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trained agent with all that is needed to apply it."""
+
+    folder: RunFolder
+    config: Config
+    task: PatchTask
+    agent: Agent
+    stop_rule: ConfidenceStop
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.task.summary.classes
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """How to read image files for this agent."""
+        if self.task.summary.preprocessing is None:
+            raise UserError(
+                f"The run in {self.folder.path} was fitted on values outside 0 to 1, so files "
+                "cannot be read the same way. Pass `predict` an array prepared as in training, or "
+                "fit without your own normalisation: the agent has its own."
+            )
+        return self.task.summary.preprocessing
+
+    def save(self) -> None:
+        """Write the weights to a claimed folder, and mark it finished."""
+        weights = {name: x.cpu().contiguous() for name, x in self.agent.state_dict().items()}
+        with atomic_path(self.folder.weights) as partial:
+            partial.write_bytes(safetensors.torch.save(weights))
+        self.folder.finish(
+            {
+                "activeimg_version": version("activeimg"),
+                "data": self.task.summary.model_dump(mode="json"),
+                "stop_confidence": self.stop_rule.confidence,
+            }
+        )
+
+
+def load_run(path: str | Path | Run) -> Run:
+    """Open a run folder on the CPU."""
+    if isinstance(path, Run):
+        return path
+    folder = RunFolder(path)
+    manifest = folder.read_manifest()
+    if not manifest["finished"]:
+        raise UserError(
+            f"Training in {path} has not finished. Repeat its `activeimg train` with --resume."
+        )
+    config = folder.read_config()
+    task = PatchTask(config, DataSummary.model_validate(manifest["data"]))
+    with torch.random.fork_rng(devices=[]):
+        agent = task.new_agent()
+    try:
+        # Read whole, not mapped, so that Windows can replace the file later.
+        agent.load_state_dict(safetensors.torch.load(folder.weights.read_bytes()))
+    except (safetensors.SafetensorError, RuntimeError) as error:
+        raise UserError(
+            f"{folder.weights} is damaged or does not match {folder.config.name}. "
+            "Restore both from a copy."
+        ) from error
+    return Run(folder, config, task, agent.eval(), ConfidenceStop(manifest["stop_confidence"]))

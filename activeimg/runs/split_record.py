@@ -1,0 +1,52 @@
+"""A run's record of which specimens were in which split."""
+
+import json
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from activeimg.data import Specimens
+from activeimg.files import write_text
+from activeimg.runs.folder import read_json
+
+
+class SplitRecord(dict[str, dict[str, list[str]]]):
+    """Split → class → "digest name" for each specimen. The digest is a hash of its pixels."""
+
+    @classmethod
+    def of(cls, specimens: Specimens, splits: dict[str, np.ndarray]) -> Self:
+        keys, labels = _keys(specimens), specimens.labels
+        return cls(
+            {
+                split: {
+                    name: [keys[index] for index in indices[labels[indices] == label]]
+                    for label, name in enumerate(specimens.classes)
+                }
+                for split, indices in splits.items()
+            }
+        )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """A run that was fitted on a user's own DataLoader has an empty record."""
+        return cls(read_json(path))
+
+    def write(self, path: Path) -> None:
+        write_text(path, json.dumps(self))
+
+    def locate(self, split: str, specimens: Specimens) -> tuple[np.ndarray, int]:
+        """The indices of the specimens that belong to a split, and how many of it are missing."""
+        members = {key for keys in self.get(split, {}).values() for key in keys}
+        found = [index for index, key in enumerate(_keys(specimens)) if key in members]
+        if len(found) == len(members):
+            return np.array(found, dtype=np.int64), 0
+        # Files may have been renamed since.
+        digests = {key.partition(" ")[0] for key in members}
+        found = [index for index, digest in enumerate(specimens.digests) if digest in digests]
+        return np.array(found, dtype=np.int64), len(digests - set(specimens.digests))
+
+
+def _keys(specimens: Specimens) -> list[str]:
+    pairs = zip(specimens.digests, specimens.names, strict=True)
+    return [f"{digest} {name}" for digest, name in pairs]

@@ -1,0 +1,1 @@
+"""Data joined to a sensor and an agent, and the presets."""

@@ -1,0 +1,134 @@
+"""The patch task: its sensor, agent and reward, built from settings."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from activeimg.agents.agent import Agent
+from activeimg.agents.classifiers import LinearClassifier
+from activeimg.agents.encoders import FieldEncoder, LookEncoder, Standardise
+from activeimg.agents.memory import MaxMemory
+from activeimg.agents.policies import AdaptivePolicy, FixedPolicy, RandomPolicy
+from activeimg.episodes.environment import SensorEnvironment
+from activeimg.episodes.rewards import AnswerReward
+from activeimg.errors import UserError
+from activeimg.sensors.patches import PatchSensor
+from activeimg.tasks.settings import TaskConfig
+from activeimg.tasks.summary import DataSummary, as_fields
+
+POSITIONS_PER_SIDE = 24  # at most, when the stride is left to us
+
+
+class PatchTask(nn.Module):
+    """A sensor, a budget and a reward: all that is needed to make environments and an agent.
+
+    Attributes:
+        looks: The patches in a full episode: the budget, less one for a preview.
+    """
+
+    def __init__(self, config: TaskConfig, summary: DataSummary) -> None:
+        super().__init__()
+        self.config, self.summary = config, summary
+        self.sensor, self.looks = _sensor_and_looks(config, summary.shape)
+        # Greedy is paid each look's gain, and nothing for what comes later.
+        greedy = config.policy == "greedy"
+        self.discount = 0.0 if greedy else config.reward.discount
+        self.reward = AnswerReward(
+            config.reward.cost,
+            1.0 if greedy else config.reward.shaping,
+            _error_costs(config.reward.error_costs, summary.classes),
+        )
+
+    @property
+    def has_preview(self) -> bool:
+        return self.sensor.preview_size is not None
+
+    def environment(
+        self, images: Tensor, labels: Tensor | None = None, generator: torch.Generator | None = None
+    ) -> SensorEnvironment:
+        """Put (B, C, H, W) images behind the sensor."""
+        fields = as_fields(images)
+        return SensorEnvironment(self.sensor, fields, self.looks, labels, self.reward, generator)
+
+    def new_agent(self) -> Agent:
+        """An untrained agent for this task's policy."""
+        settings, sensor, summary = self.config.agent, self.sensor, self.summary
+        mean, std = torch.tensor(summary.mean), torch.tensor(summary.std)
+        encoder, policy, preview_encoder = None, None, None
+        if sensor.preview_size is not None:
+            preview_encoder = FieldEncoder(
+                (summary.shape[0], *sensor.preview_size),
+                Standardise(mean, std),
+                settings.width,
+                settings.channels,
+            )
+        if self.looks:
+            encoder = LookEncoder(
+                sensor.measurement_shape,
+                sensor.action_features(),
+                Standardise(*(x.repeat_interleave(sensor.scales) for x in (mean, std))),
+                settings.encoder,
+                settings.width,
+                settings.channels,
+            )
+            policy = self._new_policy(preview_encoder)
+        memory = MaxMemory(settings.width, self.looks)
+        classifier = LinearClassifier(settings.width, len(summary.classes))
+        return Agent(encoder, memory, policy, classifier, preview_encoder)
+
+    def _new_policy(self, preview_encoder: FieldEncoder | None) -> nn.Module:
+        if self.config.policy == "random":
+            return RandomPolicy(self.sensor.num_actions)
+        features, width = self.sensor.action_features(), self.config.agent.width
+        if self.config.policy == "fixed":
+            return FixedPolicy(features, self.looks)
+        if preview_encoder is None:
+            return AdaptivePolicy(features, self.looks, width)
+        footprints = self.sensor.footprints(*preview_encoder.grid)
+        return AdaptivePolicy(features, self.looks, width, footprints, preview_encoder.scene_width)
+
+
+def _sensor_and_looks(config: TaskConfig, shape: tuple[int, int, int]) -> tuple[PatchSensor, int]:
+    settings, (_, height, width) = config.sensor, shape
+    shorter = min(height, width)
+    patch = settings.patch or min(max(shorter // 4, 4), 16, shorter)
+    spread = math.ceil((max(height, width) - patch) / (POSITIONS_PER_SIDE - 1))
+    stride = settings.stride or max(patch // 2, spread, 1)
+    preview = settings.preview
+    if preview == "auto":
+        preview = math.ceil(height / 5), math.ceil(width / 5)
+    sensor = PatchSensor(shape, patch, stride, settings.scales, preview)
+
+    looks = config.budget - (preview is not None)
+    if looks > sensor.num_actions:
+        raise UserError(
+            f"budget is {config.budget}, but a {patch}-pixel patch at stride {stride} has only "
+            f"{sensor.num_actions} positions in {height}×{width} images. "
+            "Lower budget, sensor.patch or sensor.stride."
+        )
+    if config.policy == "full":
+        return PatchSensor(shape, patch, stride, preview=(height, width)), 0
+    if config.policy == "low-res":
+        samples = sensor.preview_cost + looks * sensor.look_cost
+        return PatchSensor(shape, patch, stride, preview=_binned_size(height, width, samples)), 0
+    return sensor, looks
+
+
+def _binned_size(height: int, width: int, samples: int) -> tuple[int, int]:
+    """A size of about the field's proportions that holds at most `samples`."""
+    rows = min(max(math.isqrt(samples * height // width), 1), height, samples)
+    return rows, min(samples // rows, width)
+
+
+def _error_costs(costs: dict[str, dict[str, float]], classes: tuple[str, ...]) -> Tensor:
+    table = 1 - torch.eye(len(classes))
+    for truth, answers in costs.items():
+        for answer, cost in answers.items():
+            for name in {truth, answer} - set(classes):
+                raise UserError(
+                    f"reward.error_costs names '{name}', which is not a class. "
+                    f"The classes are {', '.join(classes)}."
+                )
+            table[classes.index(truth), classes.index(answer)] = cost
+    return table

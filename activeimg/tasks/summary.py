@@ -1,0 +1,74 @@
+"""The facts about a data set that an agent is built from."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from activeimg.data import Preprocessing, Specimens
+from activeimg.errors import UserError
+from activeimg.tasks.settings import Section
+
+SAMPLES_FOR_STATISTICS = 2**23
+
+
+def as_fields(images: Tensor) -> Tensor:
+    """Images as float32. An 8- or 16-bit range becomes 0 to 1, and floats keep their values."""
+    if images.dtype in (torch.uint8, torch.uint16):
+        return images.float().div_(torch.iinfo(images.dtype).max)
+    return images.float()
+
+
+class DataSummary(Section):
+    """The shape, classes and brightness of the training images."""
+
+    shape: tuple[int, int, int]
+    """(channels, height, width)."""
+    classes: tuple[str, ...]
+    mean: tuple[float, ...]
+    """For each channel, on the scale of `as_fields`."""
+    std: tuple[float, ...]
+    preprocessing: Preprocessing | None = None
+    """How to read image files. None where the training values did not come straight from files."""
+    synthetic: bool = False
+
+    @classmethod
+    def from_specimens(cls, specimens: Specimens, train: np.ndarray) -> Self:
+        """Describe the specimens at the indices `train`, from an even sample of them."""
+        every = 1 + len(train) * specimens.images[0].size // SAMPLES_FOR_STATISTICS
+        fields = as_fields(torch.from_numpy(specimens.images[train[::every]]))
+        return cls(
+            classes=specimens.classes,
+            preprocessing=specimens.preprocessing,
+            synthetic=specimens.synthetic,
+            **_describe(fields),
+        )
+
+    @classmethod
+    def from_loader(cls, loader: Iterable[Any], classes: Sequence[str]) -> Self:
+        """Describe the first batches of (images (B, C, H, W), labels) that a DataLoader yields."""
+        batches: list[Tensor] = []
+        for images, *_ in loader:
+            batches.append(images)
+            if len(batches) * images.numel() >= SAMPLES_FOR_STATISTICS:
+                break
+        if not batches or batches[0].ndim != 4:
+            found = f"shape {tuple(batches[0].shape)}" if batches else "no batch"
+            raise UserError(f"Expected images of shape (batch, channels, height, width): {found}.")
+        fields = as_fields(torch.cat(batches))
+        preprocessing = None
+        if fields.min() >= 0 and fields.max() <= 1:
+            _, channels, height, width = fields.shape
+            preprocessing = Preprocessing(
+                channels=channels, height=height, width=width, dtype="uint16"
+            )
+        names = tuple(map(str, classes))
+        return cls(classes=names, preprocessing=preprocessing, **_describe(fields))
+
+
+def _describe(fields: Tensor) -> dict[str, Any]:
+    std, mean = torch.std_mean(fields, dim=(0, 2, 3), correction=0)
+    std = torch.where(std > 0, std, 1.0)  # a constant channel stays finite
+    return {"shape": tuple(fields.shape[1:]), "mean": mean.tolist(), "std": std.tolist()}

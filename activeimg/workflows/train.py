@@ -1,0 +1,103 @@
+"""`activeimg train`."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from activeimg.errors import UserError
+from activeimg.runs.config import Config
+from activeimg.runs.folder import RunFolder
+from activeimg.runs.resolve import load_config
+from activeimg.runs.split_record import SplitRecord
+
+if TYPE_CHECKING:
+    from activeimg.runs.run import Run
+
+MAY_CHANGE_ON_RESUME = ("data.path", "training.checkpoint_seconds", "training.device", "wandb")
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    config: str | Path | Config,
+    *,
+    out: str | Path,
+    data: str | Path | None = None,
+    seed: int | None = None,
+    budget: int | None = None,
+    policy: str | None = None,
+    learner: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> "Run":
+    """Train an agent and write its run folder.
+
+    Args:
+        config: A preset's name, a YAML file or a `Config`.
+        overrides: Settings by dotted key, such as `{"training.episodes": 50_000}`.
+        resume: Continue the run in `out`. A finished one is returned, and a missing one started.
+        overwrite: Replace the run in `out`.
+    """
+    choices = {"seed": seed, "budget": budget, "policy": policy, "learner": learner}
+    config = load_config(config, data=data, overrides=overrides, **choices)
+    folder = RunFolder(out)
+    resuming = check_destination(folder, config, resume, overwrite)
+    if resuming and config.data.path is None:
+        config = load_config(config, data=folder.read_config().data.path)
+
+    # Imported late, so that a mistake in the settings is reported at once.
+    from activeimg.learners.a2c import ActorCritic
+    from activeimg.learners.datamodule import SpecimenDataModule
+    from activeimg.learners.fitting import choose_device, fit
+    from activeimg.learners.saving import choose_stop_rule, finish_run
+    from activeimg.reporting.wandb_logging import wandb_logger
+    from activeimg.runs.run import load_run
+
+    # All that can be refused comes before the first write.
+    choose_device(config.training)
+    datamodule = SpecimenDataModule(config)
+    model = ActorCritic(config, datamodule.summary)
+    record = SplitRecord.of(datamodule.specimens, datamodule.splits)
+    if not resuming:
+        folder.create(config, overwrite or resume)
+        record.write(folder.split)
+    elif record != SplitRecord.read(folder.split):
+        raise UserError(
+            f"The data has changed since the run in {out} began. Restore it, or start again "
+            "with --overwrite."
+        )
+    elif folder.read_manifest()["finished"]:
+        log.info("%s is already trained.", out)
+        return load_run(folder.path)
+
+    folder.remove_partial_files()
+    with wandb_logger(config, folder) as logger:
+        fit(model, datamodule, folder, logger)
+    return finish_run(folder, model, choose_stop_rule(model, datamodule.calibration_dataloader()))
+
+
+def check_destination(folder: RunFolder, config: Config, resume: bool, overwrite: bool) -> bool:
+    """Refuse a folder that cannot take this run. Returns whether it holds one to continue."""
+    if resume and overwrite:
+        raise UserError("--resume keeps a run and --overwrite replaces it. Give only one.")
+    if not (resume and folder.exists and folder.split.exists()):
+        folder.check_free(overwrite or resume)
+        return False
+    before, now = _flatten(folder.read_config().model_dump()), _flatten(config.model_dump())
+    for key in dict.fromkeys([*before, *now]):
+        if before.get(key) != now.get(key) and not key.startswith(MAY_CHANGE_ON_RESUME):
+            raise UserError(
+                f"The run in {folder.path} began with {key} = {before.get(key)}, not "
+                f"{now.get(key)}. Resume it with its own settings, which are in {folder.config}."
+            )
+    return True
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        name = prefix + key
+        flat |= _flatten(value, f"{name}.") if isinstance(value, dict) else {name: value}
+    return flat
