@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 
 EncoderKind = Literal["cnn", "dense"]
+GlimpseShape = tuple[int, int, int, int]
 
 MAX_SCENE_SIDE = 16
 LAYOUT_SIDE = 4
+MODULATION_GAIN = 4.0  # lets Adam move the modulation as fast as Muon moves the filters
 
 
 class Standardise(nn.Module):
@@ -27,11 +29,59 @@ class Standardise(nn.Module):
         return (images - self.mean) / self.std
 
 
+class WindowConvolution(nn.Module):
+    """An unpadded convolution and ReLU, from (B, side², depth) to (B, new_side², filters).
+
+    It gathers the windows and multiplies once. On inputs as small as a patch, that takes half
+    the time of `nn.Conv2d` on a CPU.
+    """
+
+    windows: Tensor
+
+    def __init__(self, side: int, depth: int, filters: int, kernel: int, stride: int) -> None:
+        super().__init__()
+        pixels = torch.arange(side * side).view(side, side)
+        windows = pixels.unfold(0, kernel, stride).unfold(1, kernel, stride)
+        self.register_buffer("windows", windows.flatten(), persistent=False)
+        self.new_side = len(windows)
+        self.filters = nn.Linear(kernel * kernel * depth, filters)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        # With one channel, dropping its axis makes the gather several times faster.
+        windows = maps.squeeze(2).index_select(1, self.windows)
+        responses = self.filters(windows.view(-1, self.filters.in_features)).relu_()
+        return responses.view(len(maps), -1, self.filters.out_features)
+
+
+class PatchCNN(nn.Module):
+    """Convolutions down to 2×2, arranged so that every sample of the patch reaches the output.
+
+    The scales of a glimpse do not line up, so each passes through the same filters on its own.
+    """
+
+    def __init__(self, shape: GlimpseShape, channels: int) -> None:
+        super().__init__()
+        scales, depth, side, _ = shape
+        layers = []
+        while side > 5:
+            layers.append(WindowConvolution(side, depth, channels, 4 - side % 2, stride=2))
+            depth, side = channels, layers[-1].new_side
+        kernel, stride = (3, 2) if side == 5 else (max(side - 1, 1), 1)
+        filters = 2 * channels if scales == 1 else channels
+        layers.append(WindowConvolution(side, depth, filters, kernel, stride))
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, glimpses: Tensor) -> Tensor:
+        """(B, scales, C, side, side) to (B, features)."""
+        maps = glimpses.flatten(0, 1).flatten(2).transpose(1, 2).contiguous()
+        return self.layers(maps).view(len(glimpses), -1)
+
+
 class LookEncoder(nn.Module):
     """Encodes a measurement, then scales and shifts the code by the action that took it.
 
     Args:
-        shape: A measurement's (C, H, W).
+        shape: A measurement's (scales, C, side, side).
         action_features: (A, F).
         standardise: Applied to the measurement first.
         width: The size of the code.
@@ -42,7 +92,7 @@ class LookEncoder(nn.Module):
 
     def __init__(
         self,
-        shape: tuple[int, int, int],
+        shape: GlimpseShape,
         action_features: Tensor,
         standardise: Standardise,
         kind: EncoderKind,
@@ -52,20 +102,22 @@ class LookEncoder(nn.Module):
         super().__init__()
         self.register_buffer("action_features", action_features)
         self.standardise = standardise
+        self.body: nn.Module
         if kind == "cnn":
-            self.body = _patch_convolutions(shape, channels)
+            self.body = PatchCNN(shape, channels)
         else:
             self.body = nn.Sequential(
                 nn.Flatten(), nn.Linear(math.prod(shape), width), nn.ReLU(inplace=True)
             )
         self.project = nn.Linear(self.body(torch.zeros(1, *shape)).shape[1], width)
-        self.gain = nn.Parameter(0.5 * torch.randn(action_features.shape[1], width))
-        self.shift = nn.Parameter(0.5 * torch.randn(action_features.shape[1], width))
+        spread = 0.5 / MODULATION_GAIN
+        self.gain = nn.Parameter(spread * torch.randn(action_features.shape[1], width))
+        self.shift = nn.Parameter(spread * torch.randn(action_features.shape[1], width))
 
     def forward(self, choice: Tensor, measurement: Tensor) -> Tensor:
         """(B, width), not negative."""
         code = self.project(self.body(self.standardise(measurement)))
-        where = self.action_features.index_select(0, choice)
+        where = MODULATION_GAIN * self.action_features.index_select(0, choice)
         return torch.addmm(torch.addcmul(code, code, where @ self.gain), where, self.shift).relu_()
 
 
@@ -87,10 +139,10 @@ class FieldEncoder(nn.Module):
         while max(rows, columns) > MAX_SCENE_SIDE:
             rows, columns = math.ceil(rows / 2), math.ceil(columns / 2)
             filters = channels if max(rows, columns) <= MAX_SCENE_SIDE else math.ceil(channels / 2)
-            layers += _convolution(depth, filters, 3 if layers else 5, stride=2, pad=True)
+            layers += _convolution(depth, filters, 3 if layers else 5, stride=2)
             depth = filters
-        layers += _convolution(depth, channels, 3, pad=True)
-        layers += _convolution(channels, channels, 3, pad=True)
+        layers += _convolution(depth, channels, 3)
+        layers += _convolution(channels, channels, 3)
         self.body = nn.Sequential(*layers)
         self.grid, self.scene_width = (rows, columns), channels
         self.pool = nn.AdaptiveMaxPool2d(LAYOUT_SIDE)
@@ -106,21 +158,5 @@ class FieldEncoder(nn.Module):
         return code.relu_(), maps.flatten(2).transpose(1, 2)
 
 
-def _patch_convolutions(shape: tuple[int, int, int], channels: int) -> nn.Sequential:
-    """Unpadded convolutions down to 2×2 or so. Every pixel of the patch reaches the output."""
-    depth, side, _ = shape
-    layers: list[nn.Module] = []
-    while side > 4:
-        kernel = 3 if side % 2 else 4
-        layers += _convolution(depth, channels, kernel, stride=2)
-        depth, side = channels, (side - kernel) // 2 + 1
-    filters = 2 * channels
-    layers += _convolution(depth, filters, max(side - 1, 1))
-    return nn.Sequential(*layers, nn.Flatten())
-
-
-def _convolution(
-    depth: int, filters: int, kernel: int, stride: int = 1, pad: bool = False
-) -> list[nn.Module]:
-    padding = kernel // 2 if pad else 0
-    return [nn.Conv2d(depth, filters, kernel, stride, padding), nn.ReLU(inplace=True)]
+def _convolution(depth: int, filters: int, kernel: int, stride: int = 1) -> list[nn.Module]:
+    return [nn.Conv2d(depth, filters, kernel, stride, kernel // 2), nn.ReLU(inplace=True)]

@@ -8,6 +8,9 @@ from activeimg.agents.state import State
 
 # Adam moves each weight by about the learning rate, too slowly for a bare table of logits.
 TABLE_GAIN = 3.0
+# The share of the policy's gradient that reaches the features. With none, they lose whatever says
+# only where to look. With all of it, its noise harms the classifier.
+FEATURE_GRADIENT = 0.5
 
 
 class RandomPolicy(nn.Module):
@@ -51,8 +54,6 @@ class FixedPolicy(nn.Module):
 class AdaptivePolicy(FixedPolicy):
     """The fixed sequence, shifted by what has been seen.
 
-    It reads detached features: noisy policy gradients would otherwise harm the classifier.
-
     Args:
         width: The size of the state's features.
         footprints: (A, cells), the share of each action that lies in each cell of the scene.
@@ -78,10 +79,10 @@ class AdaptivePolicy(FixedPolicy):
             nn.init.zeros_(self.scene_query.weight)
 
     def logits(self, state: State) -> Tensor:
-        features = state.features.detach()
+        features = state.features.detach().lerp(state.features, FEATURE_GRADIENT)
         logits = torch.addmm(super().logits(state), self.query(features), self.action_features.T)
         if state.scene is None or self.footprints is None:
             return logits
         # One query scores every cell, so what looks worth a visit does so anywhere in the field.
-        interest = (state.scene.detach() @ self.scene_query(features)[:, :, None]).squeeze(2)
+        interest = (self.scene_query(features)[:, None] @ state.scene.detach().mT).squeeze(1)
         return torch.addmm(logits, interest, self.footprints.T)

@@ -17,7 +17,7 @@ class AnswerReward(nn.Module):
     Args:
         cost: Charged for each look.
         shaping: The share of the reward that is paid look by look instead, for the gain in the
-            expected score. A gain is weighted by the share of the episode that it lasts for.
+            answer's expected score. That is less noisy than one right or wrong at the end.
         error_costs: (classes, classes), the cost of answering [column] when the truth is [row].
             An answer scores one less that cost. By default every error costs one.
     """
@@ -35,7 +35,7 @@ class AnswerReward(nn.Module):
         trajectory, logits = episodes.trajectory, episodes.responses.class_logits
         if logits is None or labels is None:
             raise TypeError("AnswerReward needs a classifier and labels. Pass another reward.")
-        looks, device = len(trajectory.alive), logits.device
+        device = logits.device
         if self.error_costs is None:
             scores = (labels[:, None] == torch.arange(logits.shape[2], device=device)).float()
         else:
@@ -47,6 +47,5 @@ class AnswerReward(nn.Module):
         answer = final_score * (is_last_look & answered)
 
         gains = (logits.softmax(2) * scores).sum(2).diff(dim=0)
-        lasting = torch.arange(looks, 0, -1, device=device)[:, None] / max(looks, 1)
-        reward = (1 - self.shaping) * answer + self.shaping * gains * lasting - self.cost
+        reward = (1 - self.shaping) * answer + self.shaping * gains - self.cost
         return reward * trajectory.alive

@@ -20,7 +20,7 @@ MAX_BATCH = 1024
 VALUES_PER_BATCH = 2**22
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcomes:
     """N episodes of up to K acquisitions. A preview is the first of them."""
 

@@ -25,7 +25,7 @@ class Critic(nn.Module):
         if classes:
             self.from_label = nn.Parameter(torch.zeros(classes, CRITIC_WIDTH))
             # Most of the return is the probability that the true class has yet to gain.
-            self.doubt_weight = nn.Parameter(torch.linspace(1, 0, looks + 1)[:, None] / 2)
+            self.doubt_weight = nn.Parameter(torch.linspace(1, 0.3, looks + 1)[:, None])
 
     def forward(self, episodes: Episodes, labels: Tensor | None) -> Tensor:
         """(T + 1, B)."""
@@ -40,11 +40,12 @@ class Critic(nn.Module):
 
 
 class Losses(NamedTuple):
-    """Scalars. Each trains its own parameters and no others."""
+    """Scalars. No gradient passes through a sampled action, a reward or an advantage."""
 
     classification: Tensor
     """Trains the encoders, the memory and the classifier."""
     policy: Tensor
+    """Trains the policy, and through an adaptive one the features that it reads."""
     entropy: Tensor
     """The policy's mean entropy in nats, which training rewards."""
     value: Tensor
@@ -61,8 +62,14 @@ def actor_critic_losses(
     labels: Tensor | None = None,
     discount: float = 1.0,
     trace_decay: float = 0.5,
+    final_weight: float = 0.6,
 ) -> Losses:
-    """The losses of a batch of episodes, from rewards (T, B) and values (T + 1, B)."""
+    """The losses of a batch of episodes, from rewards (T, B) and values (T + 1, B).
+
+    Args:
+        final_weight: The share of the classification loss that goes to the final answer. The
+            rest is spread over the answers after every acquisition.
+    """
     trajectory, responses = episodes
     looks_taken = trajectory.alive.sum().clamp(min=1)
 
@@ -80,7 +87,10 @@ def actor_critic_losses(
         informed = torch.cat([has_preview[None], trajectory.alive])
         logits = responses.class_logits
         errors = F.cross_entropy(logits.flatten(0, 1), labels.repeat(len(logits)), reduction="none")
-        classification = (errors * informed.flatten()).sum() / informed.sum()
+        errors = errors.view(informed.shape)
+        classification = torch.lerp(
+            (errors * informed).sum() / informed.sum(), errors[-1].mean(), final_weight
+        )
     return Losses(
         classification=classification,
         policy=-mean(scaled * responses.log_probs),
@@ -104,7 +114,13 @@ class ActorCritic(Learner):
         episodes = rollout(self.agent, environment, explore=True, generator=generator)
         rewards, values = environment.rewards(episodes), self.critic(episodes, labels)
         losses = actor_critic_losses(
-            episodes, rewards, values, labels, self.task.discount, settings.trace_decay
+            episodes,
+            rewards,
+            values,
+            labels,
+            self.task.discount,
+            settings.trace_decay,
+            settings.final_weight,
         )
         logits = episodes.responses.class_logits
         assert logits is not None
@@ -115,4 +131,5 @@ class ActorCritic(Learner):
             "classification_loss": losses.classification,
             "value_loss": losses.value,
         }
-        return losses.total(settings.entropy * self.schedule.remaining()), metrics
+        left = self.schedule.remaining()
+        return losses.total(left * settings.entropy + (1 - left) * settings.final_entropy), metrics

@@ -22,7 +22,9 @@ class RunCheckpoint(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
         is_due = time.monotonic() - self.saved_at >= self.seconds
-        if (is_due or trainer.global_step == 1) and not trainer.is_last_batch:
+        # Lightning skips a validation that was about to start when the checkpoint was taken.
+        validates_next = trainer.global_step % int(trainer.val_check_batch or 1) == 0
+        if (is_due or trainer.global_step == 1) and not validates_next:
             # Lightning's own write goes through the system's temporary folder, and the move
             # from there is not atomic.
             with atomic_path(self.folder.checkpoint) as partial:

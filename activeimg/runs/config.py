@@ -19,9 +19,13 @@ class TrainingConfig(Section):
     """The peak rate of Muon, which trains the encoders' and the memory's matrices."""
     weight_decay: float = Field(default=0.02, ge=0)
     entropy: float = Field(default=0.075, ge=0)
-    """The weight of the exploration bonus, in standard deviations of the advantage per nat."""
+    """The first weight of the exploration bonus, in standard deviations of the advantage per nat."""
+    final_entropy: float = 0.0
+    """That weight at the end of training. Below zero, it makes the policy commit to its choices."""
     trace_decay: float = Field(default=0.5, ge=0, le=1)
     """λ of the advantage estimate."""
+    final_weight: float = Field(default=0.6, ge=0, le=1)
+    """The share of the classification loss that goes to the final answer alone."""
     precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
     """`auto` is bf16 on a CPU that has it, and 32 bits elsewhere."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -10,6 +10,7 @@ from activeimg.errors import UserError
 
 MAX_ACTIONS = 20_000
 BUMPS_PER_SIDE = 7
+BUMP_WIDTH = 0.6  # of the distance between bumps
 
 
 class PatchSensor(nn.Module):
@@ -22,7 +23,7 @@ class PatchSensor(nn.Module):
         shape: The field's (channels, height, width).
         patch: The side of a patch, in pixels.
         stride: The largest distance between neighbouring positions, in pixels.
-        scales: How many scales a glimpse holds. They are stacked along the channels.
+        scales: How many scales a glimpse holds.
         preview: The (height, width) that the whole field is binned to for the preview.
     """
 
@@ -56,9 +57,9 @@ class PatchSensor(nn.Module):
         self._index_pyramid()
 
     @property
-    def measurement_shape(self) -> tuple[int, int, int]:
-        """(channels × scales, patch, patch), with each channel's scales adjacent."""
-        return self.shape[0] * self.scales, self.patch, self.patch
+    def measurement_shape(self) -> tuple[int, int, int, int]:
+        """(scales, channels, patch, patch)."""
+        return self.scales, self.shape[0], self.patch, self.patch
 
     def prepare(self, specimens: Tensor) -> Tensor:
         """Bin (B, C, H, W) fields at every scale. Returns the flattened levels, (B, C, N)."""
@@ -96,7 +97,8 @@ class PatchSensor(nn.Module):
         """The glimpse that each action (B,) names, (B, *measurement_shape)."""
         index = self.scale_starts.index_select(0, action)[:, :, None] + self.sample_offsets
         index = index.flatten(1)[:, None].expand(-1, self.shape[0], -1)
-        return prepared.gather(2, index).view(-1, *self.measurement_shape)
+        samples = prepared.gather(2, index)
+        return samples.unflatten(2, (self.scales, self.patch, self.patch)).transpose(1, 2)
 
     def cost(self, action: Tensor) -> Tensor:
         """Samples read. A sample counts once, however many channels or binned pixels it holds."""
@@ -118,7 +120,7 @@ class PatchSensor(nn.Module):
         """(A, F) unit vectors that are alike for nearby positions, so learning carries over."""
         last = self.corners.amax(0).clamp(min=1)
         place = self.corners / last * (BUMPS_PER_SIDE - 1)
-        bumps = torch.exp(-((place[:, :, None] - torch.arange(BUMPS_PER_SIDE)) ** 2))
+        bumps = torch.exp(-(((place[:, :, None] - torch.arange(BUMPS_PER_SIDE)) / BUMP_WIDTH) ** 2))
         return F.normalize((bumps[:, 0, :, None] * bumps[:, 1, None, :]).flatten(1), dim=1)
 
     def footprints(self, rows: int, columns: int) -> Tensor:

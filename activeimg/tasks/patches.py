@@ -67,7 +67,7 @@ class PatchTask(nn.Module):
             encoder = LookEncoder(
                 sensor.measurement_shape,
                 sensor.action_features(),
-                Standardise(*(x.repeat_interleave(sensor.scales) for x in (mean, std))),
+                Standardise(mean, std),
                 settings.encoder,
                 settings.width,
                 settings.channels,

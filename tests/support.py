@@ -1,0 +1,71 @@
+"""Small tasks with known answers, shared by the tests."""
+
+import numpy as np
+import torch
+from PIL import Image
+
+from activeimg import DataSummary, load_config
+from activeimg.runs.config import Config
+from activeimg.tasks.patches import PatchTask
+
+QUICK = {
+    "agent.width": 32,
+    "agent.channels": 8,
+    "training.batch_size": 32,
+    "training.episodes": 320,
+    "training.precision": "32-true",
+    "training.device": "cpu",
+}
+QUICK_FLAGS = [f"--{key}={value}" for key, value in QUICK.items()]
+MARK_CLASSES = ("blue", "green", "red")
+
+
+def write_marked_folder(root, per_class=60, seed=0, mode="RGB"):
+    """Non-square noise with one square at a random place. Its colour is the class."""
+    random = np.random.default_rng(seed)
+    for name, colour in zip(MARK_CLASSES, ((0, 0, 255), (0, 255, 0), (255, 0, 0)), strict=True):
+        (root / name).mkdir(parents=True)
+        for number in range(per_class):
+            pixels = random.integers(0, 20, (20, 30, 3), dtype=np.uint8)
+            top, left = random.integers(2, 11), random.integers(2, 21)
+            pixels[top : top + 8, left : left + 8] = colour
+            Image.fromarray(pixels).convert(mode).save(root / name / f"{number}.png")
+    return root
+
+
+def summary(shape=(1, 12, 12), classes=("a", "b", "c")):
+    return DataSummary(shape=shape, classes=classes, mean=[0.5] * shape[0], std=[0.3] * shape[0])
+
+
+def small_config(**overrides):
+    """Dots in keys are written as double underscores."""
+    changes = {key.replace("__", "."): value for key, value in overrides.items()}
+    return load_config(Config(), overrides={**QUICK, "budget": 3, "sensor.patch": 4, **changes})
+
+
+def lively_agent(shape=(1, 12, 12), **overrides):
+    """A task, and an untrained agent whose actions and answers depend strongly on what it sees."""
+    torch.manual_seed(0)
+    task = PatchTask(small_config(**overrides), summary(shape))
+    agent = task.new_agent()
+    with torch.no_grad():
+        for name, weight in agent.named_parameters():
+            if name.startswith(("policy", "classifier")):
+                weight.normal_(0, 0.5)
+    return task, agent
+
+
+def random_images(count, shape=(1, 12, 12), seed=0):
+    return torch.rand(count, *shape, generator=torch.Generator().manual_seed(seed))
+
+
+def pointer_images(count, seed=0):
+    """4×20 fields of five tiles. The first points to the one tile that shows the class."""
+    generator = torch.Generator().manual_seed(seed)
+    labels = torch.randint(2, (count,), generator=generator)
+    places = torch.randint(4, (count,), generator=generator)
+    images = torch.zeros(count, 1, 4, 20)
+    for image, label, place in zip(images, labels, places, strict=True):
+        image[0, place, :4] = 1
+        image[0, 2 * label : 2 * label + 2, 4 + 4 * place : 8 + 4 * place] = 1
+    return images, labels

@@ -1,0 +1,214 @@
+"""The command line, as a user drives it."""
+
+import csv
+import io
+import json
+import shutil
+import socket
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from support import MARK_CLASSES, QUICK_FLAGS, write_marked_folder
+
+import activeimg
+from activeimg.cli.main import main
+from activeimg.tasks.settings import POLICIES
+
+
+@pytest.fixture
+def run(capfd):
+    """Run a command that must succeed, and return its standard output."""
+
+    def call(*arguments):
+        status = main([str(argument) for argument in arguments])
+        output, errors = capfd.readouterr()
+        assert status == 0, errors
+        return json.loads(output) if "--json" in arguments else output
+
+    return call
+
+
+@pytest.fixture
+def refused(capfd):
+    """Run a command that must be refused, and return its one message."""
+
+    def call(*arguments):
+        status = main([str(argument) for argument in arguments])
+        output, errors = capfd.readouterr()
+        assert (status, output, errors.count("\n")) == (2, "", 1), errors
+        return errors
+
+    return call
+
+
+def test_inspect_describes_the_data_and_draws_it(run, marked_folder, tmp_path):
+    found = run("inspect", marked_folder, "--json", "--sheet", tmp_path / "sheet.png")
+    assert (found["n"], found["shape"], found["groups"]) == (180, [3, 20, 30], None)
+    assert found["classes"] == dict.fromkeys(MARK_CLASSES, 60)
+    assert Image.open(tmp_path / "sheet.png").width > 500
+    assert "Patients: 60" in run("inspect", marked_folder, "--data.group_pattern", r"([0-9]+)\.")
+
+
+def test_evaluate_and_predict_tell_the_same_story(run, marked_run, marked_folder):
+    path = marked_run.folder.path
+    score = run("evaluate", path, "--json")
+    assert (score["n"], score["n_trained_on"], len(score["accuracy_by_step"])) == (36, 0, 5)
+    assert score["accuracy_ci"][0] <= score["accuracy"] == score["accuracy_by_step"][-1] > 0.9
+    assert "36 specimens" in run("evaluate", path)
+
+    early = run("evaluate", path, "--split", "all", "--json")["early_stop"]
+    rows = list(csv.DictReader(io.StringIO(run("predict", path, marked_folder))))
+    assert list(rows[0]) == ["file", "label", "confidence", "acquisitions", "actions"]
+    assert np.mean([row["label"] in row["file"] for row in rows]) == early["accuracy"]
+    counts = [int(row["acquisitions"]) for row in rows]
+    assert counts == [len(row["actions"].split()) for row in rows]
+    assert np.mean(counts) == pytest.approx(early["mean_acquisitions"])
+    assert early["mean_pixel_fraction"] == pytest.approx((24 + 25 * (np.mean(counts) - 1)) / 600)
+
+    spent = run("predict", path, marked_folder / "red" / "0.png", "--no-early-stop", "--json")
+    assert spent["predictions"][0]["acquisitions"] == 5
+
+
+def test_a_moved_run_works_without_its_data_or_the_network(run, refused, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
+    data = write_marked_folder(tmp_path / "data", per_class=10, mode="L")
+    run("train", "images", "--data", data, "--out", tmp_path / "run", *QUICK_FLAGS, "--json")
+    before = run("evaluate", tmp_path / "run", "--json")
+
+    moved, data = (tmp_path / "run").rename(tmp_path / "moved"), data.rename(tmp_path / "elsewhere")
+
+    assert len(run("predict", moved, data / "red").splitlines()) == 11
+    assert "--data" in refused("evaluate", moved)
+    assert run("evaluate", moved, "--data", data, "--json") == before
+
+
+def test_twelve_bit_five_channel_tiffs_of_many_sizes_are_learned(run, tmp_path):
+    random = np.random.default_rng(0)
+    for label, name in enumerate(("Dim", "Bright")):
+        (tmp_path / "data" / name).mkdir(parents=True)
+        for number in range(30):
+            stack = random.integers(100, 120, (5, *random.integers(16, 30, 2)), dtype=np.uint16)
+            stack[4] += 40 * label
+            tifffile.imwrite(tmp_path / "data" / name / f"{number}.TIF", stack)
+    out = tmp_path / "run"
+    run("train", "images", "--data", tmp_path / "data", "--out", out, *QUICK_FLAGS, "--budget", 2)
+    assert run("evaluate", out, "--json")["accuracy"] == 1
+
+
+def test_new_data_is_scored_whole_by_class_name(run, refused, marked_run, tmp_path):
+    data = write_marked_folder(tmp_path / "new", per_class=10, seed=1)
+    shutil.rmtree(data / "blue")
+    (data / "red").rename(data / "RED")
+    score = run("evaluate", marked_run.folder.path, "--data", data, "--json")
+    assert (score["n"], score["split"]) == (20, "all")
+    assert score["accuracy"] > 0.85
+
+    (data / "green").rename(data / "pink")
+    assert "'pink'" in refused("evaluate", marked_run.folder.path, "--data", data)
+
+
+def test_training_images_never_drift_into_the_test_split(
+    run, refused, marked_run, marked_folder, tmp_path
+):
+    data = shutil.copytree(marked_folder, tmp_path / "grown")
+    write_marked_folder(tmp_path / "new", per_class=5, seed=1)
+    shutil.copytree(tmp_path / "new" / "red", data / "red" / "more")
+    (data / "green").rename(data / "Green")
+    path = marked_run.folder.path
+    assert run("evaluate", path, "--data", data, "--json") == run("evaluate", path, "--json")
+
+    shutil.rmtree(data / "blue")
+    assert "training images" in refused("evaluate", path, "--data", data)
+
+
+def test_the_seed_changes_the_weights_but_not_the_split(run, marked_folder, tmp_path):
+    def train(name, seed):
+        out = tmp_path / name
+        run("train", "images", "--data", marked_folder, "--out", out, "--seed", seed, *QUICK_FLAGS)
+        return (out / "weights.safetensors").read_bytes(), (out / "split.json").read_bytes()
+
+    first, again, other = train("a", 0), train("b", 0), train("c", 1)
+    assert first == again
+    assert first[0] != other[0] and first[1] == other[1]
+
+
+def test_a_run_is_replaced_only_when_asked(run, refused, marked_folder, tmp_path):
+    command = "train", "images", "--data", marked_folder, "--out", tmp_path, *QUICK_FLAGS
+    (tmp_path / "config.yaml").write_text("mine", encoding="utf-8")
+    assert "belongs to no run" in refused(*command, "--overwrite")
+    (tmp_path / "config.yaml").rename(tmp_path / "notes.txt")
+    run(*command)
+    weights = (tmp_path / "weights.safetensors").read_bytes()
+
+    assert "--overwrite" in refused(*command, "--seed", 1)
+    assert "seed = 0, not 1" in refused(*command, "--seed", 1, "--resume")
+    assert "sensor.patch" in refused(*command, "--overwrite", "--sensor.patch", 99)
+    run(*command, "--resume")
+    assert (tmp_path / "weights.safetensors").read_bytes() == weights
+
+    run(*command, "--seed", 1, "--overwrite")
+    assert (tmp_path / "weights.safetensors").read_bytes() != weights
+    assert (tmp_path / "notes.txt").read_text(encoding="utf-8") == "mine"
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["--budget", "0"], "budget is 0"),
+        (["--budget", "200"], "budget is 200"),
+        (["--sensor.patch", "21"], "sensor.patch is 21"),
+        (["--sensor.pach=4"], "sensor.pach"),
+        (["--sensor.patch"], "--sensor.patch needs a value"),
+        (["--buget", "3"], "--buget"),
+        (["--policy", "best"], "policy is 'best'"),
+        (["--learner", "sarsa"], "'a2c'"),
+        (["--data", "no-such-folder"], "no-such-folder"),
+        (["--reward.error_costs.red.pink", "3"], "'pink'"),
+    ],
+)
+def test_a_mistake_in_train_is_named_and_writes_nothing(
+    flags, named, refused, marked_folder, tmp_path
+):
+    out = tmp_path / "run"
+    assert named in refused("train", "images", "--data", marked_folder, "--out", out, *flags)
+    assert not out.exists()
+
+
+def test_other_mistakes_are_named(refused, marked_run, tmp_path):
+    assert "Did you mean 'mnist-patches'" in refused("train", "mnist-patch", "--out", tmp_path)
+    assert "not a run folder" in refused("evaluate", tmp_path)
+    (tmp_path / "cut.png").write_bytes(b"\x89PNG\r\n")
+    assert "cut.png" in refused("predict", marked_run.folder.path, tmp_path / "cut.png")
+
+    copy = shutil.copytree(marked_run.folder.path, tmp_path / "copy")
+    (copy / "weights.safetensors").write_bytes(b"lost")
+    assert "weights.safetensors is damaged" in refused("evaluate", copy)
+    (copy / "run.json").write_text('{"format_version": 99}', encoding="utf-8")
+    assert "Upgrade" in refused("evaluate", copy)
+
+
+def test_the_demo_compares_every_policy_and_says_that_it_is_synthetic(run, refused, tmp_path):
+    command = "demo", "--out", tmp_path, "--data.synthetic_count", 400, *QUICK_FLAGS
+    comparison = run(*command, "--json")
+
+    assert comparison == json.loads((tmp_path / "comparison.json").read_bytes())
+    assert tuple(comparison["policies"]) == POLICIES
+    assert comparison["policies"]["fixed"] == activeimg.evaluate(tmp_path / "fixed")
+    adaptive, full = (comparison["policies"][name]["accuracy"] for name in ("adaptive", "full"))
+    difference = comparison["differences"]["full"]["full_budget"]["difference"]
+    assert difference == pytest.approx(adaptive - full)
+    assert "These cells are synthetic" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "already exists" in refused(*command)
+    assert "synthetic specimens" in run(*command, "--resume")
+
+
+def test_real_digits_are_learned(run, real_data, tmp_path):
+    flags = "--training.episodes=30000", "--agent.width=128"
+    run("train", "mnist-patches", "--data", real_data / "mnist", "--out", tmp_path, *flags)
+    score = run("evaluate", tmp_path, "--split", "val", "--json")
+    assert score["accuracy"] > 0.88
+    assert score["pixel_fraction_by_step"][-1] == pytest.approx(6 * 64 / 784)

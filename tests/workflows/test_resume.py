@@ -1,0 +1,104 @@
+"""Interrupted training, in real processes."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from support import QUICK, write_marked_folder
+
+import activeimg
+from activeimg import UserError
+from activeimg.learners.a2c import ActorCritic
+
+SETTINGS = {**QUICK, "training.episodes": 3200, "training.checkpoint_seconds": 0.05}
+
+
+def train(data, out, **options):
+    return activeimg.train("images", data=data, out=out, overrides=SETTINGS, **options)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize(
+    ("seed", "name", "status"), [(0, "SIGKILL", -9), (1, "SIGINT", 130), (0, "SIGTERM", 143)]
+)
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    seed, name, status, marked_folder, tmp_path
+):
+    out = tmp_path / "broken"
+    flags = [f"--{key}={value}" for key, value in SETTINGS.items()]
+    command = ["train", "images", "--data", marked_folder, "--out", out, f"--seed={seed}", *flags]
+    with subprocess.Popen(
+        [sys.executable, "-m", "activeimg", *command],
+        stderr=subprocess.PIPE,
+        text=True,
+        # A background job inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        for line in process.stderr:
+            if "step 20 of 100" in line:
+                break
+        time.sleep(0.1)
+        process.send_signal(getattr(signal, name))
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == status
+    assert 0 < torch.load(out / "checkpoint.ckpt", weights_only=True)["global_step"] < 100
+    with pytest.raises(UserError, match="--resume"):
+        activeimg.evaluate(out)
+
+    train(marked_folder, out, seed=seed, resume=True)
+    train(marked_folder, tmp_path / "whole", seed=seed)
+
+    for file in ("weights.safetensors", "metrics.csv"):
+        assert (out / file).read_bytes() == (tmp_path / "whole" / file).read_bytes()
+    assert not list(out.glob(".*"))
+
+
+@pytest.fixture
+def spoil_step(monkeypatch):
+    """Make the loss of one step NaN."""
+    update = ActorCritic.update
+
+    def spoil(step):
+        def spoiled(self, *arguments):
+            loss, metrics = update(self, *arguments)
+            return loss * (torch.nan if self.global_step == step else 1), metrics
+
+        monkeypatch.setattr(ActorCritic, "update", spoiled)
+
+    return spoil
+
+
+@pytest.mark.parametrize(("step", "saved"), [(3, 3), (4, 3), (5, 5)])
+def test_a_diverged_run_keeps_a_checkpoint_that_resumes(
+    step, saved, spoil_step, marked_folder, tmp_path
+):
+    overrides = {**QUICK, "training.checkpoint_seconds": 0}
+
+    def attempt(name):
+        options = {"overrides": overrides, "resume": True}
+        return activeimg.train("images", data=marked_folder, out=tmp_path / name, **options).folder
+
+    spoil_step(step)
+    with pytest.raises(UserError, match="non-finite"):
+        attempt("run")
+    assert (
+        torch.load(tmp_path / "run" / "checkpoint.ckpt", weights_only=True)["global_step"] == saved
+    )
+
+    spoil_step(None)
+    resumed, whole = attempt("run"), attempt("whole")
+    assert resumed.weights.read_bytes() == whole.weights.read_bytes()
+    assert resumed.metrics.read_bytes() == whole.metrics.read_bytes()
+
+
+def test_resuming_on_changed_data_is_refused(spoil_step, tmp_path):
+    data = write_marked_folder(tmp_path / "data", per_class=10)
+    spoil_step(2)
+    with pytest.raises(UserError, match="non-finite"):
+        train(data, tmp_path / "run")
+    (data / "red" / "0.png").rename(data / "blue" / "moved.png")
+    with pytest.raises(UserError, match="data has changed"):
+        train(data, tmp_path / "run", resume=True)
