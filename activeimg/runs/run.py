@@ -14,6 +14,7 @@ from activeimg.errors import UserError
 from activeimg.files import atomic_path
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
+from activeimg.runs.resolve import validate
 from activeimg.tasks.patches import PatchTask
 from activeimg.tasks.summary import DataSummary
 
@@ -52,6 +53,7 @@ class Run:
             {
                 "activeimg_version": version("activeimg"),
                 "data": self.task.summary.model_dump(mode="json"),
+                "sensor": self.task.config.sensor.model_dump(mode="json"),
                 "stop_confidence": self.stop_rule.confidence,
             }
         )
@@ -67,7 +69,7 @@ def load_run(path: str | Path | Run) -> Run:
         raise UserError(
             f"Training in {path} has not finished. Repeat its `activeimg train` with --resume."
         )
-    config = folder.read_config()
+    config = validate({**folder.read_config().model_dump(), "sensor": manifest["sensor"]})
     task = PatchTask(config, DataSummary.model_validate(manifest["data"]))
     with torch.random.fork_rng(devices=[]):
         agent = task.new_agent()

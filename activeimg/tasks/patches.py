@@ -14,7 +14,7 @@ from activeimg.episodes.environment import SensorEnvironment
 from activeimg.episodes.rewards import AnswerReward
 from activeimg.errors import UserError
 from activeimg.sensors.patches import PatchSensor
-from activeimg.tasks.settings import TaskConfig
+from activeimg.tasks.settings import SensorConfig, TaskConfig
 from activeimg.tasks.summary import DataSummary, as_fields
 
 POSITIONS_PER_SIDE = 24  # at most, when the stride is left to us
@@ -24,11 +24,14 @@ class PatchTask(nn.Module):
     """A sensor, a budget and a reward: all that is needed to make environments and an agent.
 
     Attributes:
+        config: The settings, with every automatic size filled in.
         looks: The patches in a full episode: the budget, less one for a preview.
     """
 
     def __init__(self, config: TaskConfig, summary: DataSummary) -> None:
         super().__init__()
+        sensor = _fit_to_field(config.sensor, *summary.shape[1:])
+        config = config.model_copy(update={"sensor": sensor})
         self.config, self.summary = config, summary
         self.sensor, self.looks = _sensor_and_looks(config, summary.shape)
         # Greedy is paid each look's gain, and nothing for what comes later.
@@ -39,10 +42,6 @@ class PatchTask(nn.Module):
             1.0 if greedy else config.reward.shaping,
             _error_costs(config.reward.error_costs, summary.classes),
         )
-
-    @property
-    def has_preview(self) -> bool:
-        return self.sensor.preview_size is not None
 
     def environment(
         self, images: Tensor, labels: Tensor | None = None, generator: torch.Generator | None = None
@@ -89,8 +88,8 @@ class PatchTask(nn.Module):
         return AdaptivePolicy(features, self.looks, width, footprints, preview_encoder.scene_width)
 
 
-def _sensor_and_looks(config: TaskConfig, shape: tuple[int, int, int]) -> tuple[PatchSensor, int]:
-    settings, (_, height, width) = config.sensor, shape
+def _fit_to_field(settings: SensorConfig, height: int, width: int) -> SensorConfig:
+    """Fill in the sizes that were left to us."""
     shorter = min(height, width)
     patch = settings.patch or min(max(shorter // 4, 4), 16, shorter)
     spread = math.ceil((max(height, width) - patch) / (POSITIONS_PER_SIDE - 1))
@@ -98,6 +97,13 @@ def _sensor_and_looks(config: TaskConfig, shape: tuple[int, int, int]) -> tuple[
     preview = settings.preview
     if preview == "auto":
         preview = math.ceil(height / 5), math.ceil(width / 5)
+    return SensorConfig(patch=patch, stride=stride, scales=settings.scales, preview=preview)
+
+
+def _sensor_and_looks(config: TaskConfig, shape: tuple[int, int, int]) -> tuple[PatchSensor, int]:
+    settings, (_, height, width) = config.sensor, shape
+    patch, stride, preview = settings.patch, settings.stride, settings.preview
+    assert patch and stride and preview != "auto"
     sensor = PatchSensor(shape, patch, stride, settings.scales, preview)
 
     looks = config.budget - (preview is not None)
