@@ -51,7 +51,7 @@ def lively_agent(shape=(1, 12, 12), **overrides):
     with torch.no_grad():
         for name, weight in agent.named_parameters():
             if name.startswith(("policy", "classifier")):
-                weight.normal_(0, 0.5)
+                weight.normal_(0, 0.02 if "table" in name else 0.5)
     return task, agent
 
 

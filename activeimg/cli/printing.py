@@ -30,6 +30,8 @@ def show(command: str, result: Mapping[str, Any], options: Mapping[str, Any]) ->
             _show_scores({result["policy"]: result})
             steps = ", ".join(f"{accuracy:.2%}" for accuracy in result["accuracy_by_step"])
             print(f"Accuracy after each acquisition: {steps}")
+            classes = (f"{name} {score:.1%}" for name, score in result["accuracy_by_class"].items())
+            print(f"Accuracy by class: {', '.join(classes)}")
         case "predict":
             text.write_predictions(result["predictions"], sys.stdout)
         case "report":

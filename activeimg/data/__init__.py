@@ -2,7 +2,7 @@
 
 from activeimg.data.config import DataConfig, Source
 from activeimg.data.folders import find_images
-from activeimg.data.loading import detect_source, load_specimens
+from activeimg.data.loading import detect_source, load_specimens, name_patients
 from activeimg.data.reading import read_images
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.data.splits import split_specimens
@@ -15,6 +15,7 @@ __all__ = [
     "detect_source",
     "find_images",
     "load_specimens",
+    "name_patients",
     "read_images",
     "split_specimens",
 ]

@@ -122,3 +122,9 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
         raise UserError(
             f"Cannot list {folder}: {error.strerror}. Check the path and its permissions."
         ) from error
+
+
+def check_outside_data(output: str | Path, data: str | Path, option: str) -> None:
+    """Refuse an output that would later be read as a class or a specimen."""
+    if Path(output).resolve().is_relative_to(Path(data).resolve()):
+        raise UserError(f"{option} {output} would be read as data. Put it outside {data}.")

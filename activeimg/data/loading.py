@@ -13,6 +13,8 @@ from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.data.synthetic import load_synthetic
 from activeimg.errors import UserError
 
+MALARIA_NAME = re.compile(r"(?i)(?:^|/)(?:Parasitized|Uninfected)/(C\d+)[^/]*_cell_\d+\.\w+$")
+
 LOADERS = {
     "images": load_class_folders,
     "mnist": load_mnist,
@@ -29,9 +31,17 @@ def load_specimens(config: DataConfig, preprocessing: Preprocessing | None = Non
     `config.size`, and the data may then hold a single class.
     """
     specimens = LOADERS[config.source](config, preprocessing)
-    if config.group_pattern is None:
+    if config.source == "images" and all(MALARIA_NAME.search(x) for x in specimens.names):
+        # The NLM cells under the `images` preset: a split by file would leak patients.
+        specimens = name_patients(specimens, MALARIA_NAME.pattern)
+    return name_patients(specimens, config.group_pattern)
+
+
+def name_patients(specimens: Specimens, group_pattern: str | None) -> Specimens:
+    """Take each specimen's patient from the first group of a pattern in its name."""
+    if group_pattern is None:
         return specimens
-    pattern = re.compile(config.group_pattern)
+    pattern = re.compile(group_pattern)
     return replace(specimens, groups=tuple(_patient(name, pattern) for name in specimens.names))
 
 

@@ -11,6 +11,7 @@ from activeimg.data.formats import Header
 from activeimg.data.specimens import Preprocessing
 from activeimg.errors import UserError
 
+MIN_DEFAULT_SIDE = 16  # so that shrinking a long strip does not flatten it
 MAX_DEFAULT_SIDE = 128
 GREY_OR_RGB = {1, 3}
 LEVELS_PER_8_BIT_STEP = 257  # takes 255 to 65535
@@ -81,7 +82,8 @@ def _default_size(sizes: list[tuple[int, int]]) -> tuple[int, int]:
     """The median shape, scaled down if need be. A small size that all share comes out as is."""
     longer = min(round(median(max(size) for size in sizes)), MAX_DEFAULT_SIDE)
     aspect = median(height / width for height, width in sizes)
-    shorter = max(1, round(longer * min(aspect, 1 / aspect)))
+    floor = min(round(median(min(size) for size in sizes)), MIN_DEFAULT_SIDE)
+    shorter = max(floor, round(longer * min(aspect, 1 / aspect)))
     return (longer, shorter) if aspect >= 1 else (shorter, longer)
 
 

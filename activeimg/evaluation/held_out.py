@@ -1,13 +1,14 @@
 """Scoring a run on one of its splits, or on new data."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from activeimg.data import DataConfig, Specimens, detect_source, load_specimens
+from activeimg.data import DataConfig, Specimens, detect_source, load_specimens, name_patients
 from activeimg.errors import UserError
 from activeimg.evaluation.outcomes import play
 from activeimg.evaluation.scores import Scored
@@ -27,7 +28,8 @@ class Evaluation:
     specimens: Specimens
     indices: np.ndarray
     split: str
-    n_trained_on: int
+    n_trained_on: int | None
+    """None where the run has no record of its training images."""
     scored: Scored
 
     def summary(self) -> dict[str, Any]:
@@ -37,7 +39,13 @@ class Evaluation:
             "synthetic": self.specimens.synthetic,
             "n_trained_on": self.n_trained_on,
             **self.scored.summary(),
+            "accuracy_by_class": self.accuracy_by_class(),
         }
+
+    def accuracy_by_class(self) -> dict[str, float]:
+        """At the full budget, for each class that is present."""
+        labels, correct = self.scored.labels, self.scored.correct()
+        return {self.run.classes[x]: float(correct[labels == x].mean()) for x in np.unique(labels)}
 
 
 def score_run(run: Run, data: str | Path | None, split: str) -> Evaluation:
@@ -45,18 +53,44 @@ def score_run(run: Run, data: str | Path | None, split: str) -> Evaluation:
     if split not in SPLITS:
         raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
     record = SplitRecord.read(run.folder.split)
-    specimens = load_specimens(_data_config(run, data, bool(record)), run.preprocessing)
+    specimens = _load(run, _data_config(run, data, knows_its_data=len(record) > 0))
     labels = _labels_of_run(specimens, run.classes)
     trained_on, _ = record.locate("train", specimens)
     split, indices = _choose(record, specimens, split, len(trained_on))
-    n_trained_on = int(np.isin(indices, trained_on).sum())
-    if n_trained_on and split != "train":
-        log.warning("%d of these %d specimens were used in training.", n_trained_on, len(indices))
+    n_trained_on = int(np.isin(indices, trained_on).sum()) if len(record) else None
 
     groups = None if specimens.groups is None else [specimens.groups[i] for i in indices]
     outcomes = play(run.agent, run.task, specimens.images, indices)
     scored = Scored(outcomes, labels[indices], groups, run.stop_rule, run.task.summary.shape[1:])
-    return Evaluation(run, specimens, indices, split, n_trained_on, scored)
+    evaluation = Evaluation(run, specimens, indices, split, n_trained_on, scored)
+    for caveat in _caveats(evaluation, record):
+        log.warning(caveat)
+    return evaluation
+
+
+def _caveats(evaluation: Evaluation, record: SplitRecord) -> Iterator[str]:
+    """Reasons why the accuracy may say less than it seems to."""
+    patients = set(evaluation.scored.groups or ()) & set(record.patients.get("train", ()))
+    if evaluation.n_trained_on is None:
+        yield "The run has no record of its training images, so any among these go unnoticed."
+    elif evaluation.n_trained_on:
+        yield f"{evaluation.n_trained_on} of these specimens were used in training."
+    elif patients:
+        yield f"{len(patients)} of these patients have the same names as training patients."
+    if evaluation.split != "all" and (added := len(evaluation.specimens) - len(record)) > 0:
+        yield f"{added} images were added after training. They are in no split, and not scored."
+    if missed := [name for name, score in evaluation.accuracy_by_class().items() if score == 0]:
+        yield f"{evaluation.run.config.policy} gets no specimen of {', '.join(missed)} right."
+
+
+def _load(run: Run, config: DataConfig) -> Specimens:
+    """Read the data, with patients if its names follow the run's pattern."""
+    specimens = load_specimens(config.model_copy(update={"group_pattern": None}), run.preprocessing)
+    try:
+        return name_patients(specimens, config.group_pattern)
+    except UserError:
+        log.warning("These names do not all fit data.group_pattern, so patients are not known.")
+        return specimens
 
 
 def _data_config(run: Run, data: str | Path | None, knows_its_data: bool) -> DataConfig:
@@ -67,7 +101,7 @@ def _data_config(run: Run, data: str | Path | None, knows_its_data: bool) -> Dat
             source = config.source
         return config.model_copy(update={"path": str(data), "source": source})
     if not knows_its_data:
-        raise UserError("This run was fitted on your own DataLoader. Name the images with --data.")
+        raise UserError("This run has no record of its data. Name the images with --data.")
     if config.path is not None and not Path(config.path).exists():
         raise UserError(f"The run's data is no longer at {config.path}. Name it with --data.")
     return config
@@ -90,7 +124,7 @@ def _choose(
         )
     if split != "test":
         raise UserError(f"This data does not hold the run's {split} split. Use --split all.")
-    log.warning("This is not the run's own data, so all %d specimens are scored.", len(specimens))
+    log.warning("The run's test split is not in this data, so all %d are scored.", len(specimens))
     return everything
 
 

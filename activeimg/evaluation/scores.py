@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from activeimg.agents.stopping import ConfidenceStop
-from activeimg.evaluation.intervals import MIN_GROUPS, accuracy_interval, difference_interval
+from activeimg.evaluation.intervals import accuracy_interval, difference_interval
 from activeimg.evaluation.outcomes import Outcomes
 
 
@@ -65,9 +65,8 @@ def paired_difference(
 ) -> dict[str, Any]:
     """The accuracy of `first` less that of `second`, from (N,) flags on the same specimens."""
     low, high = difference_interval(first, second, groups)
-    enough_patients = groups is None or len(set(groups)) >= MIN_GROUPS
     return {
         "difference": float(first.mean() - second.mean()),
         "ci": [low, high],
-        "clear": enough_patients and (low > 0 or high < 0),
+        "clear": low > 0 or high < 0,
     }

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from lightning import LightningModule
+from lightning import LightningDataModule, LightningModule
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -31,6 +31,8 @@ class Learner(LightningModule):
 
     Attributes:
         history: Every metric reported so far, one row each time, whatever the logger.
+        fitted_on: The data module of the latest fit, if it had one.
+        batches_seen: Training batches so far. It seeds each one, and survives a checkpoint.
     """
 
     all_finite: Tensor
@@ -53,7 +55,8 @@ class Learner(LightningModule):
         self.schedule = Schedule()
         self.register_buffer("all_finite", torch.tensor(True), persistent=False)
         self.history: list[dict[str, float]] = []
-        self._batches_seen = 0
+        self.fitted_on: LightningDataModule | None = None
+        self.batches_seen = 0
         self._metric_sums: dict[str, Tensor] = {}
 
     def build_training_parts(self) -> None:
@@ -89,6 +92,7 @@ class Learner(LightningModule):
         steps = math.ceil(settings.episodes / settings.batch_size) if open_ended else int(total)
         self.schedule.begin(self.global_step, steps, open_ended)
         self._generator = torch.Generator(self.device)
+        self.fitted_on = getattr(self.trainer, "datamodule", None)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if isinstance(optimizer, MuonAdamW):
@@ -97,7 +101,7 @@ class Learner(LightningModule):
 
     def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
         images, labels = batch[0], self._labels(batch)
-        seed = derive_seed(self.config.seed, "episodes", self.global_rank, self._batches_seen)
+        seed = derive_seed(self.config.seed, "episodes", self.global_rank, self.batches_seen)
         generator = self._generator.manual_seed(seed)
         fields = augment(as_fields(images), self.config.augment, generator)
         loss, metrics = self.update(fields, labels, generator)
@@ -105,18 +109,22 @@ class Learner(LightningModule):
         self.all_finite &= loss.isfinite()
         for name, value in {"loss": loss, "count": torch.ones_like(loss), **metrics}.items():
             self._metric_sums[name] = self._metric_sums.get(name, 0) + value.detach()
-        self._batches_seen += 1
-        if self._batches_seen % REPORT_EVERY == 0 or self.trainer.is_last_batch:
+        self.batches_seen += 1
+        if self.batches_seen % REPORT_EVERY == 0 or self.trainer.is_last_batch:
             self._report_training()
         return loss
 
-    def validation_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
+    def validation_step(
+        self, batch: Sequence[Tensor], batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
         self._score(batch, batch_idx, "val")
 
-    def test_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
+    def test_step(self, batch: Sequence[Tensor], batch_idx: int, dataloader_idx: int = 0) -> None:
         self._score(batch, batch_idx, "test")
 
-    def predict_step(self, batch: Tensor | Sequence[Tensor], batch_idx: int = 0) -> Outcomes:
+    def predict_step(
+        self, batch: Tensor | Sequence[Tensor], batch_idx: int = 0, dataloader_idx: int = 0
+    ) -> Outcomes:
         """Full-budget episodes for a batch, with or without labels."""
         images = batch if isinstance(batch, Tensor) else batch[0]
         generator = torch.Generator(self.device).manual_seed(
@@ -138,14 +146,14 @@ class Learner(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.check_finite()  # before anything is written, so the last good checkpoint stays
         checkpoint["learner"] = {
-            "batches_seen": self._batches_seen,
+            "batches_seen": self.batches_seen,
             "history": self.history,
             "metric_sums": self._metric_sums,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         state = checkpoint["learner"]
-        self._batches_seen, self.history = state["batches_seen"], state["history"]
+        self.batches_seen, self.history = state["batches_seen"], state["history"]
         self._metric_sums = state["metric_sums"]
 
     def check_finite(self) -> None:
@@ -153,8 +161,8 @@ class Learner(LightningModule):
         if not (self.all_finite and all(weight.isfinite().all() for weight in self.parameters())):
             raise DivergenceError(
                 f"The loss became non-finite by step {self.global_step}, so training stopped. "
-                "Any earlier checkpoint is kept. Lower training.learning_rate and "
-                "training.matrix_learning_rate, and check that the images hold no NaN."
+                "Any earlier checkpoint is kept. Check that the images hold no NaN, or start a new "
+                "run with a lower training.learning_rate and training.matrix_learning_rate."
             )
 
     def _labels(self, batch: Sequence[Tensor]) -> Tensor:

@@ -1,6 +1,7 @@
 """The callbacks of `activeimg train`."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
@@ -29,11 +30,16 @@ class RunCheckpoint(Callback):
             # from there is not atomic.
             with atomic_path(self.folder.checkpoint) as partial:
                 trainer.save_checkpoint(partial, weights_only=False)
-            self.folder.write_metrics(learner.history)
+            self._write_metrics(learner)
             self.saved_at = time.monotonic()
 
     def on_exception(self, trainer: Trainer, learner: Any, exception: BaseException) -> None:
-        self.folder.write_metrics(learner.history)
+        self._write_metrics(learner)
+
+    def _write_metrics(self, learner: Any) -> None:
+        # Windows locks a file that is open in a spreadsheet. The next write holds every row.
+        with suppress(PermissionError):
+            self.folder.write_metrics(learner.history)
 
 
 class TrainingProgress(Callback):

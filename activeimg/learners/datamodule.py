@@ -38,7 +38,7 @@ class SpecimenDataModule(LightningDataModule):
         return DataSummary.from_specimens(self.specimens, self.splits["train"])
 
     def train_dataloader(self) -> TrainingBatches:
-        return TrainingBatches(
+        batches = TrainingBatches(
             self.specimens,
             self.splits["train"],
             self.config.training.batch_size,
@@ -47,6 +47,10 @@ class SpecimenDataModule(LightningDataModule):
             rank=self.trainer.global_rank if self.trainer else 0,
             world_size=self.trainer.world_size if self.trainer else 1,
         )
+        if self.trainer:
+            # Lightning restores a loader's position in mid-epoch only.
+            batches.position = getattr(self.trainer.lightning_module, "batches_seen", 0)
+        return batches
 
     def val_dataloader(self) -> EvaluationBatches:
         return self._in_order("val")

@@ -2,11 +2,13 @@
 
 import logging
 import math
+import pickle
 import signal
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -33,7 +35,7 @@ def fit(
     steps = training_steps(settings, len(data.splits["train"]))
     # One long epoch: passes over a small data set would each pay Lightning's epoch overhead.
     data.batches_per_epoch = steps
-    device = choose_device(settings)
+    device, checkpoint = choose_device(settings), _readable_checkpoint(folder)
     with _quiet_lightning(), _real_interruptions():
         trainer = Trainer(
             accelerator=device,
@@ -53,7 +55,6 @@ def fit(
             enable_model_summary=False,
             default_root_dir=folder.path,
         )
-        checkpoint = folder.checkpoint if folder.checkpoint.exists() else None
         trainer.fit(learner, datamodule=data, ckpt_path=checkpoint, weights_only=True)
 
 
@@ -80,6 +81,19 @@ def choose_precision(settings: TrainingConfig, device: str) -> Literal["32-true"
     # Without these instructions bf16 is emulated, and many times slower than 32 bits.
     native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return "bf16-mixed" if native else "32-true"
+
+
+def _readable_checkpoint(folder: RunFolder) -> Path | None:
+    if not folder.checkpoint.exists():
+        return None
+    try:
+        torch.load(folder.checkpoint, map_location="cpu", weights_only=True)
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+        raise UserError(
+            f"{folder.checkpoint} is damaged. Restore it from a copy, or start again with "
+            "--overwrite."
+        ) from error
+    return folder.checkpoint
 
 
 def _validation_interval(steps: int) -> int:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from lightning import LightningDataModule
+
 from activeimg.agents.stopping import ConfidenceStop
 from activeimg.errors import UserError
 from activeimg.evaluation.calibration import UNCALIBRATED, calibrate_stop
@@ -18,22 +20,27 @@ from activeimg.runs.split_record import SplitRecord
 def save_run(
     out: str | Path,
     learner: Learner,
-    data: SpecimenDataModule | Iterable[Any] | None = None,
+    data: LightningDataModule | Iterable[Any] | None = None,
     *,
     overwrite: bool = False,
 ) -> Run:
     """Write a run folder from a learner that any Trainer has fitted.
 
     Args:
-        data: The data module of the fit, or your own loader of held-out images on which to
-            calibrate the stop rule. Without either, the rule stops at a confidence of 0.99.
+        data: Where to calibrate the stop rule: a data module, by default that of the fit, or a
+            loader of held-out images. Without either, the rule stops at a confidence of 0.99.
     """
     learner.check_finite()
     folder, config, record = RunFolder(out), learner.config, SplitRecord()
+    if data is None:
+        data = learner.fitted_on
     if isinstance(data, SpecimenDataModule):
         config = config.model_copy(update={"data": data.config.data})
         record = SplitRecord.of(data.specimens, data.splits)
         data = data.calibration_dataloader()
+    elif isinstance(data, LightningDataModule):
+        validates = type(data).val_dataloader is not LightningDataModule.val_dataloader
+        data = data.val_dataloader() if validates else None
     stop_rule = choose_stop_rule(learner, data)
     _check_built_in(learner)
     folder.create(config, overwrite)
@@ -53,8 +60,8 @@ def choose_stop_rule(learner: Learner, batches: Iterable[Any] | None) -> Confide
 
 def finish_run(folder: RunFolder, learner: Learner, stop_rule: ConfidenceStop) -> Run:
     """Complete a claimed folder, and read it back."""
-    folder.write_metrics(learner.history)
     Run(folder, learner.config, learner.task, learner.agent, stop_rule).save()
+    folder.write_metrics(learner.history)
     folder.checkpoint.unlink(missing_ok=True)
     return load_run(folder.path)
 

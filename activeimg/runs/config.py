@@ -1,10 +1,10 @@
 """A run's settings: the task's, and those of training."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from activeimg.tasks.settings import Section, TaskConfig
+from activeimg.tasks.settings import Policy, Section, TaskConfig
 
 
 class TrainingConfig(Section):
@@ -19,9 +19,9 @@ class TrainingConfig(Section):
     """The peak rate of Muon, which trains the encoders' and the memory's matrices."""
     weight_decay: float = Field(default=0.02, ge=0)
     entropy: float = Field(default=0.075, ge=0)
-    """The first weight of the exploration bonus, in standard deviations of the advantage per nat."""
+    """The exploration bonus at the start, in standard deviations of the advantage per nat."""
     final_entropy: float = 0.0
-    """That weight at the end of training. Below zero, it makes the policy commit to its choices."""
+    """That bonus at the end of training. Below zero, it makes the policy commit to its choices."""
     trace_decay: float = Field(default=0.5, ge=0, le=1)
     """λ of the advantage estimate."""
     final_weight: float = Field(default=0.6, ge=0, le=1)
@@ -56,3 +56,5 @@ class Config(TaskConfig):
     training: TrainingConfig = TrainingConfig()
     stop: StopConfig = StopConfig()
     wandb: WandbConfig = WandbConfig()
+    by_policy: dict[Policy, dict[str, Any]] = Field(default_factory=dict)
+    """How each other policy's settings differ, so that a baseline keeps its own tuning."""

@@ -29,6 +29,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.csv"
         self.checkpoint = self.path / "checkpoint.ckpt"
         self.weights = self.path / "weights.safetensors"
+        self.report = self.path / "report.html"
 
     @property
     def exists(self) -> bool:
@@ -57,6 +58,9 @@ class RunFolder:
         write_json(self.manifest, {**manifest, "finished": False})
         for file in self._contents():
             file.unlink(missing_ok=True)
+        self.write_config(config)
+
+    def write_config(self, config: Config) -> None:
         write_text(self.config, yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
 
     def finish(self, facts: Mapping[str, Any]) -> None:
@@ -96,7 +100,7 @@ class RunFolder:
         write_text(self.metrics, text.getvalue())
 
     def _contents(self) -> tuple[Path, ...]:
-        return self.checkpoint, self.weights, self.config, self.split, self.metrics
+        return self.checkpoint, self.weights, self.config, self.split, self.metrics, self.report
 
 
 def read_json(path: Path) -> Any:

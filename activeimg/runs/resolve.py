@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from activeimg.errors import UserError
 from activeimg.runs.config import Config
 from activeimg.tasks.preset_files import PRESET_FOLDER, preset_names
+from activeimg.tasks.settings import POLICIES
 
 Settings = dict[str, Any]
 
@@ -41,14 +42,26 @@ def load_config(
     layers += [_nest(key, value) for key, value in changes.items()]
 
     policy = next((layer["policy"] for layer in layers[::-1] if "policy" in layer), "adaptive")
+    chosen = _resolve(layers, policy)
+    by_policy = {}
+    for other in POLICIES:
+        special = _changes(
+            chosen.model_dump(mode="json"), _resolve(layers, other).model_dump(mode="json")
+        )
+        special.pop("policy", None)
+        if special:
+            by_policy[other] = special
+    return chosen.model_copy(update={"by_policy": by_policy})
+
+
+def _resolve(layers: list[Settings], policy: Any) -> Config:
+    """Apply each layer, and then what it says of this policy, in turn."""
     settings: Settings = {}
     for layer in layers:
-        by_policy = layer.pop("by_policy", {})
-        settings = _merge(settings, layer)
-        settings = _merge(settings, _policy_settings(settings, by_policy, str(policy)))
+        settings = _merge(_merge(settings, layer), _by_policy(layer).get(str(policy), {}))
     if isinstance(section := settings.get("data"), dict) and section.get("path") is not None:
         section["path"] = str(Path(str(section["path"])).expanduser().absolute())
-    return validate(settings)
+    return validate({**settings, "policy": policy, "by_policy": {}})
 
 
 def validate(settings: Settings) -> Config:
@@ -95,13 +108,22 @@ def _read_file(path: Path) -> Settings:
     return settings
 
 
-def _policy_settings(settings: Settings, by_policy: Any, policy: str) -> Settings:
-    """Pick one policy's settings, after checking every policy's for misspelt keys."""
+def _by_policy(layer: Settings) -> dict[str, Settings]:
+    by_policy = layer.get("by_policy", {})
     if not isinstance(by_policy, dict) or not all(isinstance(x, dict) for x in by_policy.values()):
         raise UserError("by_policy must map each policy's name to its settings.")
-    for name, special in by_policy.items():
-        validate(_merge(settings, {**special, "policy": name}))
-    return by_policy.get(policy, {})
+    for name in by_policy.keys() - set(POLICIES):
+        raise UserError(f"by_policy names '{name}'. Use one of {', '.join(POLICIES)}.")
+    return by_policy
+
+
+def _changes(base: Settings, other: Settings) -> Settings:
+    """What `_merge` must add to `base` to give `other`."""
+    return {
+        key: _changes(base.get(key, {}), value) if isinstance(value, dict) else value
+        for key, value in other.items()
+        if value != base.get(key)
+    }
 
 
 def _nest(dotted_key: str, value: Any) -> Settings:

@@ -1,6 +1,7 @@
-"""A run's record of which specimens were in which split."""
+"""A run's record of which specimens and patients were in which split."""
 
 import json
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -11,33 +12,40 @@ from activeimg.files import write_text
 from activeimg.runs.folder import read_json
 
 
-class SplitRecord(dict[str, dict[str, list[str]]]):
+@dataclass(frozen=True)
+class SplitRecord:
+    """Empty for a run that was fitted on a user's own DataLoader."""
+
+    specimens: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     """Split → class → "digest name" for each specimen. The digest is a hash of its pixels."""
+    patients: dict[str, list[str]] = field(default_factory=dict)
+    """Split → its patients, where they are known."""
 
     @classmethod
     def of(cls, specimens: Specimens, splits: dict[str, np.ndarray]) -> Self:
-        keys, labels = _keys(specimens), specimens.labels
-        return cls(
-            {
-                split: {
-                    name: [keys[index] for index in indices[labels[indices] == label]]
-                    for label, name in enumerate(specimens.classes)
-                }
-                for split, indices in splits.items()
+        keys, record = _keys(specimens), cls()
+        for split, indices in splits.items():
+            record.specimens[split] = {
+                name: [keys[index] for index in indices[specimens.labels[indices] == label]]
+                for label, name in enumerate(specimens.classes)
             }
-        )
+            if specimens.groups is not None:
+                record.patients[split] = sorted({specimens.groups[index] for index in indices})
+        return record
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """A run that was fitted on a user's own DataLoader has an empty record."""
-        return cls(read_json(path))
+        return cls(**read_json(path))
 
     def write(self, path: Path) -> None:
-        write_text(path, json.dumps(self))
+        write_text(path, json.dumps(vars(self)))
+
+    def __len__(self) -> int:
+        return sum(len(keys) for split in self.specimens.values() for keys in split.values())
 
     def locate(self, split: str, specimens: Specimens) -> tuple[np.ndarray, int]:
         """The indices of the specimens that belong to a split, and how many of it are missing."""
-        members = {key for keys in self.get(split, {}).values() for key in keys}
+        members = {key for keys in self.specimens.get(split, {}).values() for key in keys}
         found = [index for index, key in enumerate(_keys(specimens)) if key in members]
         if len(found) == len(members):
             return np.array(found, dtype=np.int64), 0

@@ -17,7 +17,7 @@ from activeimg.sensors.patches import PatchSensor
 from activeimg.tasks.settings import SensorConfig, TaskConfig
 from activeimg.tasks.summary import DataSummary, as_fields
 
-POSITIONS_PER_SIDE = 24  # at most, when the stride is left to us
+POSITIONS_PER_SIDE = 24  # an automatic stride aims for no more, but leaves no gaps
 
 
 class PatchTask(nn.Module):
@@ -42,6 +42,19 @@ class PatchTask(nn.Module):
             1.0 if greedy else config.reward.shaping,
             _error_costs(config.reward.error_costs, summary.classes),
         )
+
+    def describe(self) -> str:
+        """What a full episode reads, in words."""
+        sensor, (_, height, width) = self.sensor, self.summary.shape
+        parts = []
+        if sensor.preview_size is not None:
+            parts.append("the field at {}×{}".format(*sensor.preview_size))
+        if self.looks:
+            scales = f" at {sensor.scales} scales" if sensor.scales > 1 else ""
+            patches = "patch" if self.looks == 1 else "patches"
+            parts.append(f"{self.looks} {patches} of {sensor.patch}×{sensor.patch}{scales}")
+        share = (sensor.preview_cost + self.looks * sensor.look_cost) / (height * width)
+        return f"{' and '.join(parts)}, or {share:.1%} of the {height}×{width} pixels"
 
     def environment(
         self, images: Tensor, labels: Tensor | None = None, generator: torch.Generator | None = None
@@ -93,7 +106,7 @@ def _fit_to_field(settings: SensorConfig, height: int, width: int) -> SensorConf
     shorter = min(height, width)
     patch = settings.patch or min(max(shorter // 4, 4), 16, shorter)
     spread = math.ceil((max(height, width) - patch) / (POSITIONS_PER_SIDE - 1))
-    stride = settings.stride or max(patch // 2, spread, 1)
+    stride = settings.stride or max(patch // 2, min(spread, patch), 1)
     preview = settings.preview
     if preview == "auto":
         preview = math.ceil(height / 5), math.ceil(width / 5)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from activeimg.data import Preprocessing, Specimens
+from activeimg.data.specimens import PixelType
 from activeimg.errors import UserError
 from activeimg.tasks.settings import Section
 
@@ -34,6 +35,11 @@ class DataSummary(Section):
     """How to read image files. None where the training values did not come straight from files."""
     synthetic: bool = False
 
+    @property
+    def is_dim(self) -> bool:
+        """Whether the images keep to about the lowest sixteenth of their range, as 12 bits do."""
+        return all(m + 2 * s < 1 / 12 for m, s in zip(self.mean, self.std, strict=True))
+
     @classmethod
     def from_specimens(cls, specimens: Specimens, train: np.ndarray) -> Self:
         """Describe the specimens at the indices `train`, from an even sample of them."""
@@ -51,6 +57,8 @@ class DataSummary(Section):
         """Describe the first batches of (images (B, C, H, W), labels) that a DataLoader yields."""
         batches: list[Tensor] = []
         for images, *_ in loader:
+            if not isinstance(images, Tensor):
+                raise UserError("Each batch must be a pair of tensors: images, then labels.")
             batches.append(images)
             if len(batches) * images.numel() >= SAMPLES_FOR_STATISTICS:
                 break
@@ -61,8 +69,11 @@ class DataSummary(Section):
         preprocessing = None
         if fields.min() >= 0 and fields.max() <= 1:
             _, channels, height, width = fields.shape
+            # Floats that ToTensor made from 8-bit files sit on 256 levels.
+            is_8_bit = torch.allclose(fields * 255, (fields * 255).round(), atol=1e-3)
+            depth: PixelType = "uint8" if is_8_bit else "uint16"
             preprocessing = Preprocessing(
-                channels=channels, height=height, width=width, dtype="uint16"
+                channels=channels, height=height, width=width, dtype=depth
             )
         names = tuple(map(str, classes))
         return cls(classes=names, preprocessing=preprocessing, **_describe(fields))

@@ -57,7 +57,7 @@ def compare(
     evaluations = {}
     for name, settings in configs.items():
         run = train(settings, out=out / name, resume=resume, overwrite=overwrite)
-        evaluations[name] = score_run(run, settings.data.path, split)
+        evaluations[name] = score_run(run, None, split)
     scored = {name: evaluation.scored for name, evaluation in evaluations.items()}
     differences = _differences(scored) if "adaptive" in scored else {}
     comparison = {

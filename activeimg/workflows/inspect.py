@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from activeimg.data import Specimens, detect_source, load_specimens
+from activeimg.data.folders import check_outside_data
 from activeimg.errors import UserError
 from activeimg.files import atomic_path
 from activeimg.runs.config import Config
@@ -30,8 +31,8 @@ def inspect(
     """
     if sheet is not None and Path(sheet).suffix.lower() != ".png":
         raise UserError(f"--sheet is {sheet}. Give it a name that ends in .png.")
-    if sheet is not None and Path(sheet).resolve().is_relative_to(Path(path).resolve()):
-        raise UserError(f"--sheet {sheet} would be read as a specimen. Put it outside {path}.")
+    if sheet is not None:
+        check_outside_data(sheet, path, "--sheet")
     overrides = {"data.source": detect_source(path), **(overrides or {})}
     config = load_config(Config(), data=path, overrides=overrides).data
     specimens = load_specimens(config)

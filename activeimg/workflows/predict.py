@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
+from torch import Tensor
 
 from activeimg.data import find_images, read_images
+from activeimg.data.reading import read_headers
 from activeimg.errors import UserError
 from activeimg.evaluation.outcomes import PREVIEW, evaluation_batch_size, play
 from activeimg.runs.run import Run, load_run
@@ -25,7 +27,7 @@ class Prediction(TypedDict):
 
 def predict(
     run: str | Path | Run,
-    images: str | Path | Iterable[str | Path] | np.ndarray,
+    images: str | Path | Iterable[str | Path] | np.ndarray | Tensor,
     *,
     early_stop: bool = True,
 ) -> list[Prediction]:
@@ -36,10 +38,13 @@ def predict(
         early_stop: Stop at the run's confidence threshold instead of spending the budget.
     """
     run = load_run(run)
+    if isinstance(images, Tensor):
+        images = images.numpy(force=True)
     if isinstance(images, np.ndarray):
-        _check_array(images)
+        _check_array(images, run)
         return _predict(run, images, [str(index) for index in range(len(images))], early_stop)
     files = find_images([images] if isinstance(images, str | Path) else list(images))
+    _check_depth(files, run)
     size = evaluation_batch_size(run.task.summary.shape)
     predictions = []
     for start in range(0, len(files), size):
@@ -48,11 +53,30 @@ def predict(
     return predictions
 
 
-def _check_array(images: np.ndarray) -> None:
+def _check_array(images: np.ndarray, run: Run) -> None:
     if images.dtype not in (np.uint8, np.uint16) and images.dtype.kind != "f":
         raise UserError(f"The images are {images.dtype}. Use uint8, uint16 or floats from 0 to 1.")
     if images.size == 0 or not np.isfinite(images).all():
         raise UserError("The array is empty, or holds NaN or infinity.")
+    from_unit_range = run.task.summary.preprocessing is not None
+    if from_unit_range and images.dtype.kind == "f" and images.max() > 2:
+        raise UserError(
+            f"The array reaches {images.max():g}, but floats must run from 0 to 1. "
+            "Pass raw levels as uint8 or uint16."
+        )
+
+
+def _check_depth(files: Sequence[Path], run: Run) -> None:
+    """8-bit files fill their range, so they cannot be matched to a 10- or 12-bit camera's."""
+    summary = run.task.summary
+    if run.preprocessing.dtype == "uint8" or not summary.is_dim:
+        return
+    for name, header in read_headers(files).items():
+        if header.dtype == "uint8":
+            raise UserError(
+                f"{name} has 8 bits, but the run was trained on 16-bit files that use only a "
+                "small part of their range. Save it as the training images were saved."
+            )
 
 
 def _predict(

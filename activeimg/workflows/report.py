@@ -10,6 +10,5 @@ from activeimg.runs.run import Run, load_run
 def report(run: str | Path | Run, *, data: str | Path | None = None, split: str = "test") -> Path:
     """Write `report.html` in a run folder, and return its path. Arguments are as in `evaluate`."""
     run = load_run(run)
-    path = run.folder.path / "report.html"
-    write_report(path, {run.config.policy: score_run(run, data, split)})
-    return path
+    write_report(run.folder.report, {run.config.policy: score_run(run, data, split)})
+    return run.folder.report

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from activeimg.data.folders import check_outside_data
 from activeimg.errors import UserError
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
@@ -14,7 +15,13 @@ from activeimg.runs.split_record import SplitRecord
 if TYPE_CHECKING:
     from activeimg.runs.run import Run
 
-MAY_CHANGE_ON_RESUME = ("data.path", "training.checkpoint_seconds", "training.device", "wandb")
+MAY_CHANGE_ON_RESUME = (
+    "by_policy",
+    "data.path",
+    "training.checkpoint_seconds",
+    "training.device",
+    "wandb",
+)
 
 log = logging.getLogger(__name__)
 
@@ -62,17 +69,20 @@ def train(
     record = SplitRecord.of(datamodule.specimens, datamodule.splits)
     if not resuming:
         folder.create(config, overwrite or resume)
-        record.write(folder.split)
-    elif record != SplitRecord.read(folder.split):
+    elif folder.split.exists() and record != SplitRecord.read(folder.split):
         raise UserError(
             f"The data has changed since the run in {out} began. Restore it, or start again "
             "with --overwrite."
         )
-    elif folder.read_manifest()["finished"]:
-        log.info("%s is already trained.", out)
-        return load_run(folder.path)
+    else:
+        folder.write_config(config)  # the data may have moved
+        if folder.read_manifest()["finished"]:
+            log.info("%s is already trained.", out)
+            return load_run(folder.path)
 
+    record.write(folder.split)
     folder.remove_partial_files()
+    log.info("%s reads %s.", config.policy, model.task.describe())
     with wandb_logger(config, folder) as logger:
         fit(model, datamodule, folder, logger)
     return finish_run(folder, model, choose_stop_rule(model, datamodule.calibration_dataloader()))
@@ -82,7 +92,11 @@ def check_destination(folder: RunFolder, config: Config, resume: bool, overwrite
     """Refuse a folder that cannot take this run. Returns whether it holds one to continue."""
     if resume and overwrite:
         raise UserError("--resume keeps a run and --overwrite replaces it. Give only one.")
-    if not (resume and folder.exists and folder.split.exists()):
+    if config.data.source == "images" and config.data.path is not None:
+        check_outside_data(folder.path, config.data.path, "--out")
+    # A kill can come between claiming a folder and writing its configuration.
+    begun = folder.exists and (folder.config.exists() or folder.read_manifest()["finished"])
+    if not (resume and begun):
         folder.check_free(overwrite or resume)
         return False
     before, now = _flatten(folder.read_config().model_dump()), _flatten(config.model_dump())

@@ -50,7 +50,7 @@ def test_fit_validate_test_predict_and_save(data, make_trainer, tmp_path):
     labels = data.specimens.labels[data.splits["test"]]
     assert (predicted.probabilities[:, -1].argmax(1) == labels).mean() == pytest.approx(tested)
 
-    activeimg.save_run(tmp_path / "run", model, data)
+    activeimg.save_run(tmp_path / "run", model)
     assert activeimg.evaluate(tmp_path / "run")["accuracy"] == pytest.approx(tested)
     for metrics in (tmp_path / "run" / "metrics.csv", logger.experiment.metrics_file_path):
         with open(metrics, encoding="utf-8") as file:  # noqa: PTH123
@@ -81,7 +81,11 @@ def test_a_users_own_loader_learns_under_trainer_options(
     run = activeimg.save_run(tmp_path / "run", model, own_loader(data, "calibration"))
 
     assert model.schedule.remaining() == 0
-    assert activeimg.evaluate(run, data=marked_folder)["accuracy"] > 0.9
+    score = activeimg.evaluate(run, data=marked_folder)
+    assert score["accuracy"] > 0.9
+    assert score["n_trained_on"] is None
+    with pytest.raises(UserError, match="from 0 to 1"):
+        activeimg.predict(run, 255 * next(iter(loader))[0])
     with pytest.raises(UserError, match="--data"):
         activeimg.evaluate(run)
 
@@ -90,23 +94,24 @@ def test_a_run_fitted_on_normalised_tensors_refuses_files(data, marked_folder, t
     loader = own_loader(data, "train", transform=lambda images: images / 128 - 1)
     model = ActorCritic(data.config, DataSummary.from_loader(loader, MARK_CLASSES))
     run = activeimg.save_run(tmp_path / "run", model)
-    assert len(activeimg.predict(run, next(iter(loader))[0].numpy())) == 25
+    assert len(activeimg.predict(run, next(iter(loader))[0])) == 25
     with pytest.raises(UserError, match="outside 0 to 1"):
         activeimg.predict(run, marked_folder)
 
 
 def test_a_replaced_part_is_not_silently_left_out_of_a_run(tmp_path):
     model = ActorCritic(small_config(), summary())
-    model.agent.encoder.body[1] = nn.Tanh()
-    with pytest.raises(UserError, match=r"agent\.encoder\.body\.1"):
+    model.agent.encoder.body.layers[0] = nn.Tanh()
+    with pytest.raises(UserError, match=r"agent\.encoder\.body\.layers\.0"):
         activeimg.save_run(tmp_path / "run", model)
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("step", [6, 8], ids=["mid-epoch", "end of an epoch"])
-def test_a_stock_checkpoint_resumes_exactly(step, data, make_trainer, tmp_path):
+@pytest.mark.parametrize(("step", "every"), [(6, 2), (8, 2), (8, None)])
+def test_a_stock_checkpoint_resumes_exactly(step, every, data, make_trainer, tmp_path):
+    """An epoch is four steps. Without `every`, Lightning saves after each epoch."""
     whole, resumed = (ActorCritic(data.config, data.summary) for _ in range(2))
-    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=2, save_top_k=-1)
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=every, save_top_k=-1)
     make_trainer(max_epochs=4, callbacks=saver).fit(whole, data)
     make_trainer(max_epochs=4).fit(resumed, data, ckpt_path=tmp_path / f"step={step}.ckpt")
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)

@@ -54,3 +54,10 @@ def test_a_mistake_names_its_key_or_file(text, message, tmp_path):
     (tmp_path / "mine.yaml").write_text(text, encoding="utf-8")
     with pytest.raises(UserError, match=message):
         load_config(tmp_path / "mine.yaml")
+
+
+def test_a_resolved_configuration_keeps_each_policys_tuning():
+    adaptive, fixed = (load_config("images", policy=name) for name in ("adaptive", "fixed"))
+    assert adaptive.training != fixed.training
+    assert load_config(adaptive, policy="fixed") == fixed
+    assert load_config(fixed, policy="adaptive") == adaptive

@@ -86,7 +86,7 @@ def test_a_moved_run_works_without_its_data_or_the_network(run, refused, tmp_pat
     assert run("evaluate", moved, "--data", data, "--json") == before
 
 
-def test_twelve_bit_five_channel_tiffs_of_many_sizes_are_learned(run, tmp_path):
+def test_twelve_bit_five_channel_tiffs_of_many_sizes_are_learned(run, refused, tmp_path):
     random = np.random.default_rng(0)
     for label, name in enumerate(("Dim", "Bright")):
         (tmp_path / "data" / name).mkdir(parents=True)
@@ -95,8 +95,30 @@ def test_twelve_bit_five_channel_tiffs_of_many_sizes_are_learned(run, tmp_path):
             stack[4] += 40 * label
             tifffile.imwrite(tmp_path / "data" / name / f"{number}.TIF", stack)
     out = tmp_path / "run"
-    run("train", "images", "--data", tmp_path / "data", "--out", out, *QUICK_FLAGS, "--budget", 2)
-    assert run("evaluate", out, "--json")["accuracy"] == 1
+    flags = *QUICK_FLAGS, "--budget=2", "--training.episodes=1600"
+    run("train", "images", "--data", tmp_path / "data", "--out", out, *flags)
+    assert run("evaluate", out, "--json")["accuracy_by_class"] == {"Bright": 1, "Dim": 1}
+
+    tifffile.imwrite(tmp_path / "export.tif", stack.astype(np.uint8))
+    assert "export.tif has 8 bits" in refused("predict", out, tmp_path / "export.tif")
+
+
+def test_patients_are_kept_apart_and_noticed_in_new_data(run, tmp_path, caplog):
+    def write(root, seed):
+        write_marked_folder(root, per_class=20, seed=seed)
+        shutil.rmtree(root / "blue")
+        for old, new in (("red", "Parasitized"), ("green", "Uninfected")):
+            for file in list((root / old).rename(root / new).iterdir()):
+                file.rename(file.with_name(f"C{int(file.stem) % 10}P1thinF_cell_{file.name}"))
+        return root
+
+    out = tmp_path / "run"
+    run("train", "images", "--data", write(tmp_path / "data", 0), "--out", out, *QUICK_FLAGS)
+    assert run("evaluate", out, "--json")["groups"] == 2
+    assert "training patients" not in caplog.text
+
+    assert run("evaluate", out, "--data", write(tmp_path / "new", 1), "--json")["groups"] == 10
+    assert "6 of these patients have the same names as training patients" in caplog.text
 
 
 def test_new_data_is_scored_whole_by_class_name(run, refused, marked_run, tmp_path):
@@ -148,9 +170,15 @@ def test_a_run_is_replaced_only_when_asked(run, refused, marked_folder, tmp_path
     assert "seed = 0, not 1" in refused(*command, "--seed", 1, "--resume")
     assert "sensor.patch" in refused(*command, "--overwrite", "--sensor.patch", 99)
     run(*command, "--resume")
+    (tmp_path / "split.json").unlink()
+    run(*command, "--resume")
+    assert "seed = 0, not 1" in refused(*command, "--seed", 1, "--resume")
+    assert "Put it outside" in refused(*command, "--out", marked_folder / "run")
     assert (tmp_path / "weights.safetensors").read_bytes() == weights
 
+    (tmp_path / "report.html").touch()
     run(*command, "--seed", 1, "--overwrite")
+    assert not (tmp_path / "report.html").exists()
     assert (tmp_path / "weights.safetensors").read_bytes() != weights
     assert (tmp_path / "notes.txt").read_text(encoding="utf-8") == "mine"
 
@@ -207,7 +235,7 @@ def test_the_demo_compares_every_policy_and_says_that_it_is_synthetic(run, refus
 
 
 def test_real_digits_are_learned(run, real_data, tmp_path):
-    flags = "--training.episodes=30000", "--agent.width=128"
+    flags = "--training.episodes=30000", "--training.batch_size=128", "--agent.width=128"
     run("train", "mnist-patches", "--data", real_data / "mnist", "--out", tmp_path, *flags)
     score = run("evaluate", tmp_path, "--split", "val", "--json")
     assert score["accuracy"] > 0.88

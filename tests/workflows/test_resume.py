@@ -102,3 +102,13 @@ def test_resuming_on_changed_data_is_refused(spoil_step, tmp_path):
     (data / "red" / "0.png").rename(data / "blue" / "moved.png")
     with pytest.raises(UserError, match="data has changed"):
         train(data, tmp_path / "run", resume=True)
+
+
+def test_a_damaged_checkpoint_is_named(spoil_step, marked_folder, tmp_path):
+    spoil_step(2)
+    with pytest.raises(UserError, match="non-finite"):
+        train(marked_folder, tmp_path)
+    checkpoint = tmp_path / "checkpoint.ckpt"
+    checkpoint.write_bytes(checkpoint.read_bytes()[:5000])
+    with pytest.raises(UserError, match=r"checkpoint\.ckpt is damaged"):
+        train(marked_folder, tmp_path, resume=True)
