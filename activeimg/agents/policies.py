@@ -8,9 +8,6 @@ from activeimg.agents.state import State
 
 # Adam moves each weight by about the learning rate, too slowly for a bare table of logits.
 TABLE_GAIN = 3.0
-# The share of the policy's gradient that reaches the features. With none, they lose whatever says
-# only where to look. With all of it, its noise harms the classifier.
-FEATURE_GRADIENT = 0.5
 
 
 class RandomPolicy(nn.Module):
@@ -56,6 +53,8 @@ class AdaptivePolicy(FixedPolicy):
 
     Args:
         width: The size of the state's features.
+        feature_gradient: The share of the policy's gradient that reaches those features. With
+            none, they lose whatever says only where to look. Its noise can harm the classifier.
         footprints: (A, cells), the share of each action that lies in each cell of the scene.
         scene_width: The size of a cell's features.
     """
@@ -67,10 +66,12 @@ class AdaptivePolicy(FixedPolicy):
         action_features: Tensor,
         looks: int,
         width: int,
+        feature_gradient: float = 0.5,
         footprints: Tensor | None = None,
         scene_width: int = 0,
     ) -> None:
         super().__init__(action_features, looks)
+        self.feature_gradient = feature_gradient
         self.register_buffer("footprints", footprints)
         self.query = nn.Linear(width, action_features.shape[1], bias=False)
         nn.init.zeros_(self.query.weight)
@@ -79,7 +80,7 @@ class AdaptivePolicy(FixedPolicy):
             nn.init.zeros_(self.scene_query.weight)
 
     def logits(self, state: State) -> Tensor:
-        features = state.features.detach().lerp(state.features, FEATURE_GRADIENT)
+        features = state.features.detach().lerp(state.features, self.feature_gradient)
         logits = torch.addmm(super().logits(state), self.query(features), self.action_features.T)
         if state.scene is None or self.footprints is None:
             return logits

@@ -92,13 +92,17 @@ class PatchTask(nn.Module):
     def _new_policy(self, preview_encoder: FieldEncoder | None) -> nn.Module:
         if self.config.policy == "random":
             return RandomPolicy(self.sensor.num_actions)
-        features, width = self.sensor.action_features(), self.config.agent.width
+        features, settings = self.sensor.action_features(), self.config.agent
         if self.config.policy == "fixed":
             return FixedPolicy(features, self.looks)
-        if preview_encoder is None:
-            return AdaptivePolicy(features, self.looks, width)
-        footprints = self.sensor.footprints(*preview_encoder.grid)
-        return AdaptivePolicy(features, self.looks, width, footprints, preview_encoder.scene_width)
+        return AdaptivePolicy(
+            features,
+            self.looks,
+            settings.width,
+            settings.feature_gradient,
+            self.sensor.footprints(*preview_encoder.grid) if preview_encoder else None,
+            preview_encoder.scene_width if preview_encoder else 0,
+        )
 
 
 def _fit_to_field(settings: SensorConfig, height: int, width: int) -> SensorConfig:

@@ -42,6 +42,8 @@ class AgentConfig(Section):
     """The size of the memory."""
     channels: int = Field(default=32, ge=2, le=1024)
     """Filters in the first convolution."""
+    feature_gradient: float = Field(default=0.5, ge=0, le=1)
+    """The share of the policy's gradient that reaches the encoders and the memory."""
 
 
 class RewardConfig(Section):

@@ -2,7 +2,7 @@
 budget: 3
 data: {source: malaria, size: 64}
 sensor: {patch: 8, stride: 4, preview: 16}
-agent: {width: 128, channels: 24}
+agent: {width: 128, channels: 24, feature_gradient: 0}
 augment: {rotation: 180, flips: true, shift: 0.03, zoom: 0.05, gain: 0.1}
 training: {episodes: 200_000, batch_size: 128}
 by_policy:
