@@ -36,6 +36,8 @@ class SampleEpisode:
     """The boxes of each look, finest scale first."""
     caption: str
     correct: bool
+    looks_taken: int | None = None
+    """Looks after this many were saved by stopping early. None means that all were taken."""
 
 
 def accuracy_figure(scores: Mapping[str, Mapping[str, Any]]) -> Figure:
@@ -81,12 +83,15 @@ def draw_episode(axes: Axes, episode: SampleEpisode) -> None:
     _, height, width = episode.image.shape
     axes.imshow(_displayable(episode.image), extent=(0, width, height, 0), interpolation="nearest")
     for number, boxes in enumerate(episode.looks, start=1):
-        for scale, (top, left, side) in enumerate(boxes):
+        taken = episode.looks_taken is None or number <= episode.looks_taken
+        for scale, (top, left, side) in enumerate(boxes if taken else boxes[:1]):
             style: dict[str, Any] = {"linewidth": 0.5, "alpha": 0.45} if scale else {}
+            style["linestyle"] = "-" if taken else ":"
             axes.add_patch(Rectangle((left, top), side, side, fill=False, ec=BOX_COLOUR, **style))
-        top, left, _ = boxes[0]
-        badge = {"facecolor": BOX_COLOUR, "linewidth": 0, "pad": 0.8}
-        axes.text(left, top, str(number), size=6, va="top", bbox=badge)
+        if taken:
+            top, left, _ = boxes[0]
+            badge = {"facecolor": BOX_COLOUR, "linewidth": 0, "pad": 0.8}
+            axes.text(left, top, str(number), size=6, va="top", bbox=badge)
     colour = "black" if episode.correct else "#c00000"
     axes.set_title(episode.caption, size=8, color=colour, parse_math=False)
     axes.set(xlim=(0, width), ylim=(height, 0))

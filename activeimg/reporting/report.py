@@ -62,7 +62,7 @@ def sample_episodes(evaluation: Evaluation) -> list[SampleEpisode]:
     episodes = []
     for index in (*right, *mistakes):
         belief = scored.outcomes.probabilities[index, stop_steps[index]]
-        actions = scored.outcomes.actions[index, : stop_steps[index] + 1]
+        actions = scored.outcomes.actions[index]
         truth, answer = run.classes[scored.labels[index]], run.classes[belief.argmax()]
         episodes.append(
             SampleEpisode(
@@ -70,6 +70,7 @@ def sample_episodes(evaluation: Evaluation) -> list[SampleEpisode]:
                 looks=[run.task.sensor.boxes(action) for action in actions if action != PREVIEW],
                 caption=f"is {truth[:20]}\nsaid {answer[:16]}, {belief.max():.0%}",
                 correct=bool(correct[index]),
+                looks_taken=int((actions[: stop_steps[index] + 1] != PREVIEW).sum()),
             )
         )
     return episodes
