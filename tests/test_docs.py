@@ -1,0 +1,34 @@
+"""The manual and the example scripts match the code."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+from support import write_marked_folder
+
+import activeimg
+from activeimg.runs.config import Config
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_setting_is_documented():
+    text = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    for name, value in Config().model_dump().items():
+        for key in [f"{name}.{key}" for key in value] if isinstance(value, dict) else [name]:
+            assert f"`{key}`" in text or f"`{key.removeprefix('data.')}`" in text, key
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("datasets/*.md")):
+        for link in re.findall(r"\]\(([^:)#]+)\)", page.read_text(encoding="utf-8")):
+            assert (page.parent / link).exists(), (page.name, link)
+
+
+def test_the_lightning_script_writes_a_run(tmp_path, monkeypatch):
+    write_marked_folder(tmp_path / "cells", per_class=20)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["lightning_script.py", "cells", "run"])
+    runpy.run_path(ROOT / "experiments" / "lightning_script.py", run_name="__main__")
+    assert activeimg.evaluate("run")["accuracy"] > 0.8
