@@ -55,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--peer-epoch", type=float, required=True, metavar="SECONDS")
     parser.add_argument("--data", help="the MNIST folder (default: download)")
-    parser.add_argument("--episodes", type=int, nargs="+", default=[120_000, None])
+    parser.add_argument("--episodes", type=int, nargs="+", default=[150_000, None])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--split", choices=["test", "val"], default="test")
     options = parser.parse_args()

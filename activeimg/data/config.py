@@ -41,7 +41,7 @@ class DataConfig(BaseModel):
     @field_validator("size", mode="before")
     @classmethod
     def _accept_one_side(cls, size: object) -> object:
-        return (size, size) if isinstance(size, int) else size
+        return (size, size) if str(size).isdigit() else size
 
     @field_validator("group_pattern")
     @classmethod

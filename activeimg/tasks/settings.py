@@ -13,7 +13,7 @@ MAX_BUDGET = 256
 
 
 def _square(size: Any) -> Any:
-    return (size, size) if isinstance(size, int) else size
+    return (size, size) if str(size).isdigit() else size
 
 
 class Section(BaseModel):
