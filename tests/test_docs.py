@@ -30,5 +30,5 @@ def test_the_lightning_script_writes_a_run(tmp_path, monkeypatch):
     write_marked_folder(tmp_path / "cells", per_class=20)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["lightning_script.py", "cells", "run"])
-    runpy.run_path(ROOT / "experiments" / "lightning_script.py", run_name="__main__")
+    runpy.run_path(str(ROOT / "experiments" / "lightning_script.py"), run_name="__main__")
     assert activeimg.evaluate("run")["accuracy"] > 0.8
