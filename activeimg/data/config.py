@@ -2,11 +2,27 @@
 
 import os
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 Source = Literal["images", "mnist", "mnist-cluttered", "malaria", "synthetic"]
+
+
+def _accept_one_side(size: object) -> object:
+    return (size, size) if str(size).isdigit() else size
+
+
+Size = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_accept_one_side)]
+"""Height and width, or one number for both."""
 
 
 class DataConfig(BaseModel):
@@ -18,7 +34,7 @@ class DataConfig(BaseModel):
     """The reader. `images` is a folder of class folders."""
     path: str | None = None
     """The folder or zip to read. None downloads MNIST or the malaria cells."""
-    size: tuple[PositiveInt, PositiveInt] | None = None
+    size: Size | None = None
     """Height and width, or one number for both. None lets the source choose."""
     group_pattern: str | None = None
     """A regex searched for in each relative path. Its first group is the patient."""
@@ -37,11 +53,6 @@ class DataConfig(BaseModel):
     @classmethod
     def _accept_path_objects(cls, path: object) -> object:
         return os.fspath(path) if isinstance(path, os.PathLike) else path
-
-    @field_validator("size", mode="before")
-    @classmethod
-    def _accept_one_side(cls, size: object) -> object:
-        return (size, size) if str(size).isdigit() else size
 
     @field_validator("group_pattern")
     @classmethod

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ class Evaluation:
     """None where the run has no record of its training images."""
     scored: Scored
 
+    @cached_property
     def summary(self) -> dict[str, Any]:
         return {
             "policy": self.run.config.policy,

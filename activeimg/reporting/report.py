@@ -25,7 +25,7 @@ def write_report(
     differences: Mapping[str, Any] | None = None,
 ) -> None:
     """Report on one or more policies that were scored on the same specimens."""
-    scores = {policy: evaluation.summary() for policy, evaluation in evaluations.items()}
+    scores = {policy: evaluation.summary for policy, evaluation in evaluations.items()}
     shown = evaluations.get("adaptive") or next(iter(evaluations.values()))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("activeimg", "reporting"),

@@ -43,11 +43,9 @@ def load_config(
 
     policy = next((layer["policy"] for layer in layers[::-1] if "policy" in layer), "adaptive")
     chosen = _resolve(layers, policy)
-    by_policy = {}
+    chosen_settings, by_policy = chosen.model_dump(mode="json"), {}
     for other in POLICIES:
-        special = _changes(
-            chosen.model_dump(mode="json"), _resolve(layers, other).model_dump(mode="json")
-        )
+        special = _changes(chosen_settings, _resolve(layers, other).model_dump(mode="json"))
         special.pop("policy", None)
         if special:
             by_policy[other] = special

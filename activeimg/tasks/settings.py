@@ -1,19 +1,16 @@
 """The settings that define a task. Importing this module does not import torch."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from activeimg.data import DataConfig
+from activeimg.data.config import Size
 
 Policy = Literal["adaptive", "greedy", "fixed", "random", "low-res", "full"]
 POLICIES: tuple[Policy, ...] = get_args(Policy)
 
 MAX_BUDGET = 256
-
-
-def _square(size: Any) -> Any:
-    return (size, size) if str(size).isdigit() else size
 
 
 class Section(BaseModel):
@@ -29,9 +26,7 @@ class SensorConfig(Section):
     """Pixels between patch positions. None is half a patch, or more on a large field."""
     scales: int = Field(default=1, ge=1, le=8)
     """Scales in a glimpse. Each covers twice the side of the one before."""
-    preview: Annotated[
-        tuple[PositiveInt, PositiveInt] | Literal["auto"] | None, BeforeValidator(_square)
-    ] = None
+    preview: Size | Literal["auto"] | None = None
     """Height and width of a binned view that is acquired first. `auto` is about 1/25 the field."""
 
 

@@ -61,7 +61,7 @@ def compare(
     scored = {name: evaluation.scored for name, evaluation in evaluations.items()}
     differences = _differences(scored) if "adaptive" in scored else {}
     comparison = {
-        "policies": {name: evaluation.summary() for name, evaluation in evaluations.items()},
+        "policies": {name: evaluation.summary for name, evaluation in evaluations.items()},
         "differences": differences,
         "verdict": verdict(differences),
     }

@@ -16,4 +16,4 @@ def evaluate(
         data: Where the run's data is now, or new labelled data, all of which is scored.
         split: test, val, calibration, train or all.
     """
-    return score_run(load_run(run), data, split).summary()
+    return score_run(load_run(run), data, split).summary
