@@ -6,16 +6,21 @@ from activeimg.data.loading import detect_source, load_specimens, name_patients
 from activeimg.data.reading import read_images
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.data.splits import split_specimens
+from activeimg.data.stack_config import StackConfig
+from activeimg.data.tables import Table, read_table
 
 __all__ = [
     "DataConfig",
     "Preprocessing",
     "Source",
     "Specimens",
+    "StackConfig",
+    "Table",
     "detect_source",
     "find_images",
     "load_specimens",
     "name_patients",
     "read_images",
+    "read_table",
     "split_specimens",
 ]

@@ -14,7 +14,9 @@ from pydantic import (
     model_validator,
 )
 
-Source = Literal["images", "mnist", "mnist-cluttered", "malaria", "synthetic"]
+from activeimg.data.stack_config import StackConfig
+
+Source = Literal["images", "mnist", "mnist-cluttered", "malaria", "synthetic", "led-stacks"]
 
 
 def _accept_one_side(size: object) -> object:
@@ -48,6 +50,8 @@ class DataConfig(BaseModel):
     """The share kept for the final score. MNIST uses its official test set instead."""
     synthetic_count: PositiveInt = 3000
     """How many cells the synthetic source draws."""
+    stacks: StackConfig = StackConfig()
+    """How the `led-stacks` source reads its files."""
 
     @field_validator("path", mode="before")
     @classmethod

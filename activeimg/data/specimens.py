@@ -6,7 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-PixelType = Literal["uint8", "uint16"]
+from activeimg.data.stack_config import Values
+
+PixelType = Literal["uint8", "uint16", "float32"]
 
 
 class Preprocessing(BaseModel):
@@ -19,10 +21,32 @@ class Preprocessing(BaseModel):
     width: PositiveInt
     dtype: PixelType
 
+    leds: PositiveInt | None = None
+    """The frames kept of each LED stack. None for ordinary images, which use nothing below."""
+    dropped_frames: tuple[int, ...] = ()
+    """The frames of the files that are left out, numbered from 0."""
+    blank_frames: tuple[int, ...] = ()
+    """The dropped frames that were taken with no LED lit."""
+    values: Values = "intensity"
+    dark_offset: float = 0.0
+    """The intensity subtracted, unless a stack's own is used."""
+    own_dark_offset: bool = False
+    """Whether the offset that a stack states, or else its blank frames' level, comes first."""
+    exposures: tuple[float, ...] | None = None
+    """What divides each kept frame, unless a stack's own exposure times are used."""
+    unit_exposure_seconds: float | None = None
+    """The stated exposure time that counts as 1. None ignores the times that stacks state."""
+
     @property
     def shape(self) -> tuple[int, int, int]:
         """(C, H, W)."""
         return self.channels, self.height, self.width
+
+    @property
+    def kept_frames(self) -> tuple[int, ...]:
+        """The number in the files of each kept frame of an LED stack."""
+        dropped = set(self.dropped_frames)
+        return tuple(n for n in range((self.leds or 0) + len(dropped)) if n not in dropped)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +54,10 @@ class Specimens:
     """A labelled data set of N images."""
 
     images: np.ndarray = field(repr=False)
-    """(N, C, H, W) uint8 or uint16, mapped copy-on-write from the cache."""
+    """(N, C, H, W) uint8 or uint16, mapped copy-on-write from the cache.
+
+    LED stacks are float32 linear intensities (N, LEDs × colours, H, W), one LED after another.
+    """
     labels: np.ndarray = field(repr=False)
     """(N,) int64 indices into `classes`."""
     classes: tuple[str, ...]
@@ -46,6 +73,8 @@ class Specimens:
     ignored: tuple[str, ...] = field(default=(), repr=False)
     """The stray files and hidden folders that were passed over."""
     synthetic: bool = False
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    """Sentences on what was done to the values, and on what looks suspicious."""
 
     def __len__(self) -> int:
         return len(self.labels)
