@@ -7,6 +7,7 @@ from activeimg.data.reading import read_images
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.data.splits import split_specimens
 from activeimg.data.stack_config import StackConfig
+from activeimg.data.stacks.loading import UnlabelledStacks, is_labelled_stacks, read_stacks
 from activeimg.data.tables import Table, read_table
 
 __all__ = [
@@ -16,11 +17,14 @@ __all__ = [
     "Specimens",
     "StackConfig",
     "Table",
+    "UnlabelledStacks",
     "detect_source",
     "find_images",
+    "is_labelled_stacks",
     "load_specimens",
     "name_patients",
     "read_images",
+    "read_stacks",
     "read_table",
     "split_specimens",
 ]

@@ -10,8 +10,8 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +40,8 @@ class Contents:
     groups: Sequence[str] | None = None
     official_test: Sequence[bool] | None = None
     ignored: Sequence[str] = ()
+    notes: Callable[[], Sequence[str]] = tuple
+    """Called once every image has been read."""
 
 
 def cache_root() -> Path:
@@ -78,15 +80,22 @@ def cached(
         if candidate == entry or specimens.preprocessing == settings:
             return specimens
     contents = build()
-    try:
+    with writing_cache():
         _publish(contents, entry)
+    _remove_superseded(entry)
+    return _open(entry)
+
+
+@contextmanager
+def writing_cache() -> Iterator[None]:
+    """Report a failure to write as a fault of the cache folder."""
+    try:
+        yield
     except OSError as error:
         raise UserError(
             f"Cannot write the cache in {cache_root()}: {error.strerror}. "
             "Set ACTIVEIMG_CACHE to a writable folder with free space."
         ) from error
-    _remove_superseded(entry)
-    return _open(entry)
 
 
 def _short_hash(content: bytes) -> str:
@@ -107,6 +116,7 @@ def _publish(contents: Contents, entry: Path) -> None:
             "official_test": contents.official_test,
             "preprocessing": contents.preprocessing.model_dump(),
             "ignored": contents.ignored,
+            "notes": contents.notes(),
         }
         write_json(partial / "index.json", index)
         try:
@@ -148,6 +158,7 @@ def _open(entry: Path) -> Specimens:
         official_test=None if official_test is None else np.array(official_test, dtype=bool),
         preprocessing=Preprocessing(**index["preprocessing"]),
         ignored=tuple(index["ignored"]),
+        notes=tuple(index.get("notes", ())),
     )
 
 

@@ -55,12 +55,8 @@ def load_class_folders(config: DataConfig, preprocessing: Preprocessing | None) 
     return replace(specimens, ignored=tuple(listing.ignored))
 
 
-def _check_layout(root: Path, classes: list[str], images: list[str]) -> None:
-    if not classes:
-        raise UserError(
-            f"{root} holds no class folders. Put each class's images in a folder named after it, "
-            f"as in {root / 'healthy' / 'cell1.png'}."
-        )
+def check_not_splits(root: Path, classes: list[str]) -> None:
+    """Refuse folders such as train and test in the place of class folders."""
     splits = [name for name in classes if name.lower() in SPLIT_FOLDER_NAMES]
     if len(splits) > 1:
         raise UserError(
@@ -68,6 +64,15 @@ def _check_layout(root: Path, classes: list[str], images: list[str]) -> None:
             f"makes its own split: merge them into one folder for each class, or pass just one, "
             f"such as {root / splits[-1]}."
         )
+
+
+def _check_layout(root: Path, classes: list[str], images: list[str]) -> None:
+    if not classes:
+        raise UserError(
+            f"{root} holds no class folders. Put each class's images in a folder named after it, "
+            f"as in {root / 'healthy' / 'cell1.png'}."
+        )
+    check_not_splits(root, classes)
     loose = [name for name in images if "/" not in name]
     if loose:
         others = f", like {len(loose) - 1} more" if len(loose) > 1 else ""

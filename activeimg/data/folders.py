@@ -1,7 +1,7 @@
 """Find the images under a folder, and account for every other file."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def find_images(paths: Iterable[str | Path]) -> list[Path]:
                     f"{path} holds no images. Give a folder of PNG, JPEG or TIFF files."
                 )
             found += images
-        elif _is_image(str(path)):
+        elif is_image(str(path)):
             found.append(path)
         else:
             raise UserError(f"{path} is not an image. Give a PNG, JPEG or TIFF file, or a folder.")
@@ -58,8 +58,9 @@ def existing_path(given: str | Path) -> Path:
     return path
 
 
-def list_folder(root: Path) -> Listing:
-    """Sort everything under `root` into images and stray files."""
+def list_folder(root: Path, wanted: Callable[[str], bool] | None = None) -> Listing:
+    """Sort everything under `root` into images, or else the `wanted` paths, and stray files."""
+    is_wanted = wanted or is_image
     listing = Listing()
 
     def visit(folder: Path, prefix: str, ancestors: frozenset[Path]) -> None:
@@ -69,8 +70,8 @@ def list_folder(root: Path) -> Listing:
         for entry in _entries(folder):
             name = prefix + entry.name
             if not entry.is_dir():
-                is_image = not is_system_file(entry.name) and _is_image(entry.path)
-                (listing.images if is_image else listing.ignored).append(name)
+                is_kept = not is_system_file(entry.name) and is_wanted(entry.path)
+                (listing.images if is_kept else listing.ignored).append(name)
             elif is_system_folder(entry.name):
                 listing.ignored.append(f"{name}/")
             else:
@@ -106,7 +107,8 @@ def has_image_suffix(name: str) -> bool:
     return suffix in IMAGE_SUFFIXES
 
 
-def _is_image(path: str) -> bool:
+def is_image(path: str) -> bool:
+    """Whether the suffix or the content is that of a readable image."""
     if has_image_suffix(path):
         return True
     if not Path(path).is_file():

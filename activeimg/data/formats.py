@@ -51,20 +51,21 @@ def sniff_format(file: IO[bytes]) -> Format | None:
 
 def read_header(file: IO[bytes], name: str) -> Header:
     """Describe an image. `name` is for messages."""
-    with _blaming(name):
+    with blaming(name):
         readers = {"png": _png_header, "jpeg": _jpeg_header, "tiff": _tiff_header}
         return readers[_require_format(file)](file, name)
 
 
 def decode(file: IO[bytes], name: str) -> np.ndarray:
     """Return the pixels as (C, H, W) uint8 or uint16. `name` is for messages."""
-    with _blaming(name):
+    with blaming(name):
         readers = {"png": _decode_png, "jpeg": _decode_jpeg, "tiff": _decode_tiff}
         return readers[_require_format(file)](file, name)
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def blaming(name: str) -> Iterator[None]:
+    """Report a decoder's failure as a fault of the named file."""
     try:
         yield
     except (UserError, ImportError, MemoryError):
@@ -82,7 +83,8 @@ def _require_format(file: IO[bytes]) -> Format:
     return kind
 
 
-def _check_pixel_limit(name: str, height: int, width: int, planes: int = 1) -> None:
+def check_pixel_limit(name: str, height: int, width: int, planes: int = 1) -> None:
+    """Refuse an image that is empty or too large."""
     if height * width * planes > MAX_PIXELS:
         depth = f" in each of {planes} channels" if planes > 1 else ""
         raise UserError(
@@ -97,7 +99,7 @@ def _png_header(file: IO[bytes], name: str) -> Header:
     chunk, width, height, bits, colour_type = struct.unpack(">12x4sIIBB", file.read(26))
     if chunk != b"IHDR":
         raise ValueError("its header is missing")
-    _check_pixel_limit(name, height, width)
+    check_pixel_limit(name, height, width)
     has_colour = colour_type & 2
     return Header(3 if has_colour else 1, height, width, "uint16" if bits == 16 else "uint8")
 
@@ -115,7 +117,7 @@ def _open_jpeg(file: IO[bytes], name: str) -> "JpegImageFile":
     from PIL.JpegImagePlugin import JpegImageFile
 
     image = JpegImageFile(file)  # Image.open would apply Pillow's own, lower, pixel limit
-    _check_pixel_limit(name, image.height, image.width)
+    check_pixel_limit(name, image.height, image.width)
     return image
 
 
@@ -176,12 +178,12 @@ def _tiff_stacks(tiff: "TiffFile", name: str) -> list["TiffPageSeries"]:
         )
     height, width = pages[0].imagelength, pages[0].imagewidth
     pixels = sum(s.size // (3 if s.keyframe.samplesperpixel == 3 else 1) for s in stacks)
-    _check_pixel_limit(name, height, width, pixels // (height * width))
-    _check_tiff_is_whole(tiff)
+    check_pixel_limit(name, height, width, pixels // (height * width))
+    check_tiff_is_whole(tiff)
     return stacks
 
 
-def _check_tiff_is_whole(tiff: "TiffFile") -> None:
+def check_tiff_is_whole(tiff: "TiffFile") -> None:
     """tifffile reads what it can of a cut file, which would lose channels or rows unnoticed."""
     for page in tiff.pages:
         strips = zip(page.dataoffsets, page.databytecounts, strict=True)

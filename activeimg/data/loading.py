@@ -10,6 +10,8 @@ from activeimg.data.folders import existing_path
 from activeimg.data.malaria import is_malaria, load_malaria
 from activeimg.data.mnist import is_mnist, load_mnist
 from activeimg.data.specimens import Preprocessing, Specimens
+from activeimg.data.stacks.layouts import looks_like_stacks
+from activeimg.data.stacks.loading import load_stacks
 from activeimg.data.synthetic import load_synthetic
 from activeimg.errors import UserError
 
@@ -21,6 +23,7 @@ LOADERS = {
     "mnist-cluttered": load_mnist,
     "malaria": load_malaria,
     "synthetic": load_synthetic,
+    "led-stacks": load_stacks,
 }
 
 
@@ -30,6 +33,11 @@ def load_specimens(config: DataConfig, preprocessing: Preprocessing | None = Non
     Pass a run's `preprocessing` to read new data as its training data was read. It overrides
     `config.size`, and the data may then hold a single class.
     """
+    if preprocessing is not None and preprocessing.leds and config.source != "led-stacks":
+        raise UserError(
+            f"This run was trained on LED stacks, and cannot read the source {config.source}. "
+            "Give it stacks, with data.source led-stacks."
+        )
     specimens = LOADERS[config.source](config, preprocessing)
     if config.source == "images" and all(MALARIA_NAME.search(x) for x in specimens.names):
         # The NLM cells under the `images` preset: a split by file would leak patients.
@@ -46,11 +54,13 @@ def name_patients(specimens: Specimens, group_pattern: str | None) -> Specimens:
 
 
 def detect_source(path: str | Path) -> Source:
-    """Tell MNIST, the malaria cells and a user's class folders apart."""
+    """Tell MNIST, the malaria cells, LED stacks and a user's class folders of images apart."""
     path = existing_path(path)
     if is_mnist(path):
         return "mnist"
-    return "malaria" if is_malaria(path) else "images"
+    if is_malaria(path):
+        return "malaria"
+    return "led-stacks" if looks_like_stacks(path) else "images"
 
 
 def _patient(name: str, pattern: re.Pattern[str]) -> str:

@@ -27,6 +27,8 @@ class Preprocessing(BaseModel):
     """The frames of the files that are left out, numbered from 0."""
     blank_frames: tuple[int, ...] = ()
     """The dropped frames that were taken with no LED lit."""
+    resizes: bool = False
+    """Whether frames of another size are resized, or else refused."""
     values: Values = "intensity"
     dark_offset: float = 0.0
     """The intensity subtracted, unless a stack's own is used."""
@@ -45,8 +47,22 @@ class Preprocessing(BaseModel):
     @property
     def kept_frames(self) -> tuple[int, ...]:
         """The number in the files of each kept frame of an LED stack."""
-        dropped = set(self.dropped_frames)
-        return tuple(n for n in range((self.leds or 0) + len(dropped)) if n not in dropped)
+        return tuple(sorted(set(range(self.stored_frames)) - set(self.dropped_frames)))
+
+    @property
+    def stored_frames(self) -> int:
+        """The frames of an LED stack in its file, before any are dropped."""
+        return (self.leds or 0) + len(self.dropped_frames)
+
+    @property
+    def colours(self) -> int:
+        """The channels of one frame."""
+        return self.channels // (self.leds or 1)
+
+    @property
+    def stored_shape(self) -> tuple[int, int, int, int]:
+        """(frames, colours, H, W) of an LED stack that needs no resizing."""
+        return self.stored_frames, self.colours, self.height, self.width
 
 
 @dataclass(frozen=True, eq=False)

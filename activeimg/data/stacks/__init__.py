@@ -1,0 +1,1 @@
+"""Measured LED stacks: one frame for each LED of an array, for each specimen."""
