@@ -149,4 +149,6 @@ def test_a_bad_setting_is_named(settings):
 def test_importing_loads_nothing_heavy():
     code = "import sys, activeimg.data; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"torch", "PIL", "pooch", "rich", "tifffile", "imagecodecs"} & set(loaded)
+    assert not {"torch", "PIL", "pooch", "rich", "tifffile", "imagecodecs", "h5py", "scipy"} & set(
+        loaded
+    )

@@ -33,12 +33,13 @@ def clearly_lit(stack: np.ndarray) -> np.ndarray:
 def looks_blank(stack: np.ndarray, suspects: np.ndarray) -> np.ndarray:
     """(frames,) bool: the suspects that are as dim as any frame, and show nothing but noise."""
     levels = stack.mean(axis=(1, 2, 3))
-    is_dim = levels <= levels.min() + stack[levels.argmin()].std()
-    blank = suspects & is_dim & (levels < MAX_BLANK_SHARE * levels.max())
+    blank = suspects & (levels < MAX_BLANK_SHARE * levels.max())
     frames = stack[blank].astype(np.float64)
     frames -= frames.mean(axis=(2, 3), keepdims=True)
     across = (frames[..., 1:] * frames[..., :-1]).sum(axis=(1, 2, 3))
     down = (frames[..., 1:, :] * frames[..., :-1, :]).sum(axis=(1, 2, 3))
     limit = max(MAX_NOISE_CORRELATION, 4 / math.sqrt(2 * stack[0].size))  # chance, in tiny frames
-    blank[blank] = (across + down) / 2 <= limit * (frames**2).sum(axis=(1, 2, 3))
+    energy = (frames**2).sum(axis=(1, 2, 3))
+    is_dimmest = levels[blank] <= levels.min() + np.sqrt(energy / stack[0].size)
+    blank[blank] = is_dimmest & ((across + down) / 2 <= limit * energy)
     return blank

@@ -1,6 +1,7 @@
 """Stacks in TIFF files, with what their OME metadata says of exposure and dark level."""
 
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -86,6 +87,11 @@ def _whole_series(tiff: "TiffFile", path: Path) -> list["TiffPageSeries"]:
     page = series[0].keyframe
     check_pixel_limit(str(path), page.imagelength, page.imagewidth)
     check_tiff_is_whole(tiff)
+    # OME metadata comes last in the file, and tifffile passes over a tag that was cut off.
+    tiff.filehandle.seek(tiff.pages.first.offset)
+    (tags,) = struct.unpack(tiff.tiff.tagnoformat, tiff.filehandle.read(tiff.tiff.tagnosize))
+    if tags > len(tiff.pages.first.tags.values()):
+        raise ValueError("some of its metadata is missing")
     found = sum(part.size // part.keyframe.size for part in series)
     if (announced := (tiff.imagej_metadata or {}).get("images", 0)) > found:
         raise ValueError(f"it has {found} of its {announced} frames")
