@@ -131,6 +131,21 @@ def test_a_hyperstack_of_two_axes_needs_its_led_axis(tmp_path):
     assert_same(read(tmp_path / "x.tif", leds=5), stacks)
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_tiffs_axes_of_length_one_are_passed_over(tmp_path, compression):
+    tifffile.imwrite(tmp_path / "x.tif", noise(1, 5, 6, 7, 1), compression=compression)
+    assert_same(read(tmp_path / "x.tif"), noise(1, 5, 6, 7))
+
+
+@pytest.mark.parametrize("first", range(4))
+def test_frames_of_one_folder_may_be_saved_differently(tmp_path, first):
+    ways = [{}, {"byteorder": ">"}, {"compression": "zlib"}, {"description": "12:01"}]
+    stack = noise(8, 6, 7)
+    for number, frame in enumerate(stack):
+        tifffile.imwrite(tmp_path / f"{number}.tif", frame, **ways[(first + number) % 4])
+    assert_same(read(tmp_path), [stack])
+
+
 def test_frames_are_ordered_by_the_number_that_counts(tmp_path):
     stack = noise(12, 6, 7)
     for number, frame in enumerate(stack):
@@ -157,6 +172,13 @@ def test_a_fault_in_a_folder_of_frames_is_named(tmp_path, spoil, message):
     spoil(folder)
     with pytest.raises(UserError, match=message):
         read(folder)
+
+
+def test_a_truncated_tiff_frame_is_named(tmp_path):
+    frame = write(tmp_path, "tiffs", noise(5, 20, 20)) / "cam2_led2.tif"
+    frame.write_bytes(frame.read_bytes()[:-9])
+    with pytest.raises(UserError, match=r"led2\.tif: it is corrupt or truncated"):
+        read(frame.parent)
 
 
 @pytest.mark.parametrize("name", ["pages.tif", "appended.tif"])

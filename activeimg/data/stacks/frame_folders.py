@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from activeimg.data.formats import decode, sniff_format
 from activeimg.data.reading import open_file
 from activeimg.data.stacks.stack_file import StackFile
-from activeimg.data.stacks.tiffs import read_tiff_frames
+from activeimg.data.stacks.tiffs import plain_pixels_offset, read_tiff_frames
 from activeimg.errors import UserError
 
 DIGITS = re.compile(r"[0-9]+")
@@ -88,10 +88,32 @@ def _read_frame(path: Path) -> np.ndarray:
     return frames[0]
 
 
+def _reader_like(model: Path, frame: np.ndarray) -> Callable[[Path], np.ndarray]:
+    """A TIFF that differs from the model only in its pixels needs no parsing, which is slow."""
+    start = plain_pixels_offset(model)
+    if start is None:
+        return _read_frame
+    known, end = model.read_bytes(), start + frame.nbytes
+
+    def read(path: Path) -> np.ndarray:
+        with open_file(path) as file:
+            content = file.read(len(known) + 1)
+        if (len(content), content[:start], content[end:]) != (
+            len(known),
+            known[:start],
+            known[end:],
+        ):
+            return _read_frame(path)
+        return np.frombuffer(content, frame.dtype, frame.size, start).reshape(frame.shape)
+
+    return read
+
+
 def _read_stack(paths: Sequence[Path]) -> Iterator[np.ndarray]:
     frames = [_read_frame(paths[0])]
+    read = _reader_like(paths[0], frames[0])
     for path in paths[1:]:
-        frames.append(_read_frame(path))
+        frames.append(read(path))
         if (frames[-1].shape, frames[-1].dtype) != (frames[0].shape, frames[0].dtype):
             raise UserError(
                 f"{path.parent} has frames of mixed size or depth: {path.name} is "

@@ -45,7 +45,8 @@ def open_tiff(path: Path, expected: Expectation) -> StackFile:
         shape, letters = _layout(series, path)
         axes = _tiff_axes(shape, letters, path, expected)
         dtype = series[0].dtype.newbyteorder(tiff.byteorder)
-        offset = series[0].dataoffset if len(series) == 1 and shape == series[0].shape else None
+        is_plain = len(series) == 1 and math.prod(shape) == series[0].size
+        offset = series[0].dataoffset if is_plain else None
         dark_offset = exposure_seconds = None
         if tiff.ome_metadata:
             ome = ElementTree.fromstring(tiff.ome_metadata)
@@ -69,6 +70,16 @@ def read_tiff_frames(path: Path) -> np.ndarray:
     if letters.endswith("S"):
         pixels = np.moveaxis(pixels, -1, -3)
     return pixels.reshape(-1, colours, height, width)
+
+
+def plain_pixels_offset(path: Path) -> int | None:
+    """Where the pixels start, if this is a grey TIFF that holds them just as memory does."""
+    if not is_tiff(path):
+        return None
+    with _open(path) as tiff:
+        page = tiff.pages.first
+        is_plain = page.axes == "YX" and page.is_final and np.dtype(f"{tiff.byteorder}u2").isnative
+        return page.dataoffsets[0] if is_plain else None
 
 
 @contextmanager
@@ -105,7 +116,7 @@ def _whole_series(tiff: "TiffFile", path: Path) -> list["TiffPageSeries"]:
 
 
 def _layout(series: list["TiffPageSeries"], path: Path) -> tuple[tuple[int, ...], str]:
-    """The shape without alpha, and tifffile's letter for each axis."""
+    """The shape without alpha or axes of length 1, and tifffile's letter for each axis."""
     kinds = {f"{'×'.join(map(str, part.keyframe.shape))} {part.dtype}": None for part in series}
     if len(kinds) > 1:
         raise UserError(
@@ -123,12 +134,13 @@ def _layout(series: list["TiffPageSeries"], path: Path) -> tuple[tuple[int, ...]
         shape, letters = (len(series), *page.shape), f"I{page.axes}"
     if letters.endswith("S") and shape[-1] == 4 and page.extrasamples:
         shape = (*shape[:-1], 3)
-    return shape, letters
+    axes = [axis for axis, letter in enumerate(letters) if shape[axis] > 1 or letter in "YX"]
+    return tuple(shape[axis] for axis in axes), "".join(letters[axis] for axis in axes)
 
 
 def _is_one_frame(shape: tuple[int, ...], letters: str) -> bool:
     sizes = zip(letters, shape, strict=True)
-    return all(letter in "YX" or size == 1 or (letter, size) == ("S", 3) for letter, size in sizes)
+    return all(letter in "YX" or (letter, size) == ("S", 3) for letter, size in sizes)
 
 
 def _tiff_axes(shape: tuple[int, ...], letters: str, path: Path, expected: Expectation) -> Axes:
@@ -152,7 +164,7 @@ def _tiff_axes(shape: tuple[int, ...], letters: str, path: Path, expected: Expec
 def _pixels(series: list["TiffPageSeries"], shape: tuple[int, ...]) -> np.ndarray:
     parts = [part.asarray() for part in series]
     pixels = parts[0] if len(parts) == 1 else np.stack(parts)
-    return pixels[..., : shape[-1]].reshape(shape)  # without alpha
+    return pixels.reshape(*shape[:-1], -1)[..., : shape[-1]]  # without alpha
 
 
 def _read_stacks(
