@@ -1,0 +1,1 @@
+"""A run as ONNX graphs and plain tables, for programs without PyTorch."""
