@@ -7,25 +7,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from activeimg.errors import DeviceError as DeviceError
+    from activeimg.errors import LightMayBeOnError as LightMayBeOnError
     from activeimg.errors import UserError as UserError
+    from activeimg.hardware.sites import Site as Site
     from activeimg.learners.a2c import ActorCritic as ActorCritic
     from activeimg.learners.datamodule import SpecimenDataModule as SpecimenDataModule
     from activeimg.learners.saving import save_run as save_run
     from activeimg.runs.resolve import load_config as load_config
     from activeimg.runs.run import load_run as load_run
     from activeimg.tasks.summary import DataSummary as DataSummary
+    from activeimg.workflows.acquire import acquire as acquire
+    from activeimg.workflows.calibrate import calibrate as calibrate
+    from activeimg.workflows.check import check as check
+    from activeimg.workflows.collect import collect as collect
     from activeimg.workflows.compare import compare as compare
     from activeimg.workflows.demo import demo as demo
     from activeimg.workflows.evaluate import evaluate as evaluate
+    from activeimg.workflows.export import export as export
     from activeimg.workflows.inspect import inspect as inspect
     from activeimg.workflows.predict import predict as predict
+    from activeimg.workflows.replay import replay as replay
     from activeimg.workflows.report import report as report
     from activeimg.workflows.train import train as train
 
-_COMMANDS = ("compare", "demo", "evaluate", "inspect", "predict", "report", "train")
+_COMMANDS = (
+    *("compare", "demo", "evaluate", "inspect", "predict", "report", "train"),
+    *("acquire", "calibrate", "check", "collect", "export", "replay"),
+)
 _MODULES = {
     "ActorCritic": "learners.a2c",
     "DataSummary": "tasks.summary",
+    "DeviceError": "errors",
+    "LightMayBeOnError": "errors",
+    "Site": "hardware.sites",
     "SpecimenDataModule": "learners.datamodule",
     "UserError": "errors",
     "load_config": "runs.resolve",

@@ -7,3 +7,19 @@ class UserError(ValueError):
 
 class DivergenceError(UserError):
     """Training produced a loss or a weight that is not finite."""
+
+
+class UnlitPatternError(UserError):
+    """An LED array has no LEDs for a classical pattern, such as none in the dark field."""
+
+
+class DeviceError(RuntimeError):
+    """An instrument failed, or did not answer in time."""
+
+
+class LightMayBeOnError(DeviceError):
+    """Switching the light off could not be confirmed."""
+
+
+class UnreadableError(Exception):
+    """A specimen on an instrument gets no answer. The message says why."""

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
-from support import QUICK, write_marked_folder
+from support import QUICK, led_config, write_bar_folder, write_marked_folder
 
 import activeimg
 
@@ -42,3 +42,15 @@ def marked_run(marked_folder, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "marked"
     overrides = {**QUICK, "training.episodes": 6000}
     return activeimg.train("images", data=marked_folder, out=out, overrides=overrides)
+
+
+@pytest.fixture(scope="session")
+def bar_folder(tmp_path_factory):
+    return write_bar_folder(tmp_path_factory.mktemp("bars"))
+
+
+@pytest.fixture(scope="session")
+def led_run(bar_folder, tmp_path_factory):
+    """A trained run of simulated LEDs with a learned exit. Tests may read it but not change it."""
+    config = led_config(training__episodes=5000, stop__rule="learned", reward__cost=0.02)
+    return activeimg.train(config, data=bar_folder, out=tmp_path_factory.mktemp("runs") / "leds")

@@ -6,6 +6,7 @@ from PIL import Image
 
 from activeimg import DataSummary, load_config
 from activeimg.runs.config import Config
+from activeimg.tasks.leds import LedTask
 from activeimg.tasks.patches import PatchTask
 
 QUICK = {
@@ -69,3 +70,55 @@ def pointer_images(count, seed=0):
         image[0, place, :4] = 1
         image[0, 2 * label : 2 * label + 2, 4 + 4 * place : 8 + 4 * place] = 1
     return images, labels
+
+
+# Digit-like optics, small enough to simulate in no time: 3×3 LEDs, of which five are bright field
+LED_QUICK = {
+    **QUICK,
+    "sensor.kind": "leds",
+    "budget": 3,
+    "leds": {"layout": "grid", "rows": 3, "columns": 3, "pitch_mm": 9, "wavelengths_nm": 500},
+    "optics": {"na": 0.19, "pixel_um": 1.0},
+    "specimen": {"model": "phase", "phase_rad": 1.5},
+    "light.dose": 20,
+    "training.entropy": 0.02,
+}
+BAR_CLASSES = ("across", "down")
+
+
+def led_config(**overrides):
+    """Dots in keys are written as double underscores."""
+    changes = {key.replace("__", "."): value for key, value in overrides.items()}
+    return load_config(Config(), overrides={**LED_QUICK, **changes})
+
+
+def bar_images(count, seed=0):
+    """12×16 uint8 images of one bar, and whether it runs down."""
+    random = np.random.default_rng(seed)
+    images, labels = np.zeros((count, 1, 12, 16), np.uint8), np.arange(count) % 2
+    for image, down in zip(images, labels, strict=True):
+        top, left = random.integers(2, 5), random.integers(2, 9)
+        image[0, top : top + 2 + 4 * down, left : left + 6 - 4 * down] = random.integers(150, 256)
+    return images, labels
+
+
+def write_bar_folder(root, count=200, seed=0):
+    for number, (image, label) in enumerate(zip(*bar_images(count, seed), strict=True)):
+        (root / BAR_CLASSES[label]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[0]).save(root / BAR_CLASSES[label] / f"{number:03}.png")
+    return root
+
+
+def lively_led_agent(**overrides):
+    """An LED task on bars, and an untrained agent that depends strongly on what it sees."""
+    torch.manual_seed(0)
+    images, labels = map(torch.from_numpy, bar_images(32))
+    task = LedTask(
+        led_config(**overrides), DataSummary.from_loader([(images, labels)], BAR_CLASSES)
+    )
+    agent = task.new_agent()
+    with torch.no_grad():
+        for name, weight in agent.named_parameters():
+            if name.startswith(("policy.query", "classifier")):
+                weight.normal_(0, 0.5)
+    return task, agent

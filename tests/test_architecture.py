@@ -8,12 +8,14 @@ import activeimg
 LAYERS = [
     {"cli"},
     {"workflows"},
-    {"learners", "reporting"},
+    {"learners", "reporting", "exporting"},
+    {"hardware"},
     {"evaluation"},
     {"runs"},
     {"tasks"},
     {"episodes"},
     {"agents", "sensors"},
+    {"optics"},
     {"data"},
     {"errors", "files"},
 ]
@@ -44,6 +46,13 @@ def test_predict_imports_no_training_library(marked_run, marked_folder):
     modules = modules_after("predict", marked_run.folder.path, marked_folder / "red" / "0.png")
     assert "torch" in modules
     assert not modules & {"lightning", "torchmetrics", "torchvision", "wandb", "matplotlib"}
+
+
+def test_the_virtual_scope_needs_no_training_library_and_no_extra(led_run, tmp_path):
+    modules = modules_after(
+        "acquire", led_run.folder.path, "--scope=virtual", "--limit=1", "--out", tmp_path
+    )
+    assert not modules & {"lightning", "torchmetrics", "torchvision", "pymmcore_plus", "serial"}
 
 
 def test_help_and_inspect_import_no_torch(marked_folder):

@@ -9,20 +9,21 @@ from support import write_marked_folder
 
 import activeimg
 from activeimg.runs.config import Config
+from activeimg.runs.resolve import dotted_keys
 
 ROOT = Path(__file__).parents[1]
 
 
 def test_every_setting_is_documented():
     text = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
-    for name, value in Config().model_dump().items():
-        for key in [f"{name}.{key}" for key in value] if isinstance(value, dict) else [name]:
-            assert f"`{key}`" in text or f"`{key.removeprefix('data.')}`" in text, key
+    keys = dotted_keys(Config)
+    for key in (x for x in keys if not any(other.startswith(f"{x}.") for other in keys)):
+        assert f"`{key}`" in text or f"`{key.removeprefix('data.')}`" in text, key
 
 
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("datasets/*.md")):
-        for link in re.findall(r"\]\(([^:)#]+)\)", page.read_text(encoding="utf-8")):
+        for link in re.findall(r"\]\(([^:)#]+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8")):
             assert (page.parent / link).exists(), (page.name, link)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from activeimg.agents.distributions import ActionDistribution
 from activeimg.agents.state import State
+from activeimg.agents.stopping import ExitPolicy
 
 
 class Memory(Protocol):
@@ -30,6 +31,7 @@ class Agent(nn.Module):
         policy: (state, mask) → a distribution over choices. None if it takes no looks.
         classifier: state → class logits. None for a task without classes.
         preview_encoder: preview → (code, scene). None for a sensor without a preview.
+        exit_policy: The stay-or-exit action. None where a threshold on confidence stops.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class Agent(nn.Module):
         policy: nn.Module | None,
         classifier: nn.Module | None = None,
         preview_encoder: nn.Module | None = None,
+        exit_policy: ExitPolicy | None = None,
     ) -> None:
         super().__init__()
         self.encoder = encoder
@@ -46,6 +49,7 @@ class Agent(nn.Module):
         self.policy = policy
         self.classifier = classifier
         self.preview_encoder = preview_encoder
+        self.exit_policy = exit_policy
 
     def start(self, remaining: Tensor, preview: Tensor | None = None) -> State:
         """The state before the first look, given the looks allowed (B,) and any preview."""
@@ -71,6 +75,10 @@ class Agent(nn.Module):
     def classify(self, state: State) -> Tensor:
         """Class logits, (B, classes)."""
         return self._part("classifier")(state).float()
+
+    def exit_logits(self, features: Tensor, logits: Tensor, remaining: Tensor) -> Tensor | None:
+        """(..., costs), above zero where answering beats acquiring again at that cost."""
+        return None if self.exit_policy is None else self.exit_policy(features, logits, remaining)
 
     def _part(self, name: str) -> nn.Module:
         part = getattr(self, name)

@@ -63,3 +63,27 @@ class AlwaysSampled(Categorical):
 
     def best(self, generator: torch.Generator | None = None) -> Tensor:
         return self.sample(generator)
+
+
+class Certain:
+    """One vector of weights, (B, L). It is learned through the sensor, not by sampling.
+
+    Args:
+        shares: The weights before rounding. Their entropy says how widely the light is spread,
+            and a bonus for it keeps an LED from going dark before its worth is known.
+    """
+
+    def __init__(self, weights: Tensor, shares: Tensor | None = None) -> None:
+        self.parameters = weights
+        self.shares = weights if shares is None else shares
+
+    def best(self, generator: torch.Generator | None = None) -> Tensor:
+        return self.parameters
+
+    sample = best
+
+    def log_prob(self, choice: Tensor) -> Tensor:
+        return self.parameters.new_zeros(len(choice))
+
+    def entropy(self) -> Tensor:
+        return -(self.shares * (self.shares + 1e-12).log()).sum(1)

@@ -11,9 +11,11 @@ from contextlib import redirect_stdout
 import activeimg
 from activeimg.cli import printing
 from activeimg.cli.parser import parse
-from activeimg.errors import UserError
+from activeimg.errors import DeviceError, LightMayBeOnError, UserError
 
+FAILED = 1
 USER_ERROR = 2
+LIGHT_MAY_BE_ON = 3
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
@@ -43,14 +45,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"activeimg: {error}", file=sys.stderr)
         return USER_ERROR
+    except DeviceError as error:
+        print(f"activeimg: {error}", file=sys.stderr)
+        return LIGHT_MAY_BE_ON if isinstance(error, LightMayBeOnError) else FAILED
     except OSError as error:
         print(f"activeimg: {error}. Check the path, permissions and free space.", file=sys.stderr)
         return USER_ERROR
     except KeyboardInterrupt:
-        resumes = command in ("train", "compare", "demo")
+        resumes = command in ("train", "compare", "demo", "acquire", "collect")
         advice = " Repeat the command with --resume to continue." if resumes else ""
         print(f"activeimg: Interrupted.{advice}", file=sys.stderr)
         return INTERRUPTED
     finally:
         log.removeHandler(notes)
-    return 0
+    return FAILED if command == "replay" and result["different"] else 0

@@ -8,7 +8,24 @@ from activeimg.errors import UserError
 from activeimg.tasks.preset_files import preset_names
 
 OVERRIDE_HELP = "Any setting can be given by its dotted key, as in --training.episodes 50000."
-POLICY_NAMES = "adaptive, greedy, fixed, random, low-res, full"
+POLICY_NAMES = (
+    "adaptive, greedy, fixed, random, full; for patches, low-res; for LEDs, centre, bright-field, "
+    "dark-field, dpc, ring"
+)
+SCOPE_COMMANDS = ("acquire", "calibrate", "check", "collect")
+SCOPE_HELP = "Any setting of the scope can be given by its dotted key, as in --virtual.noise false."
+TEXT_KEYS = (
+    ".path",
+    ".group_pattern",
+    ".project",
+    ".entity",
+    ".table",
+    ".dark_frame",
+    "variable",
+    ".config",
+    ".port",
+    ".function",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +40,7 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
         parser.print_help()
         parser.exit()
     overrides: dict[str, Any] = {}
-    if arguments[0] in ("demo", "inspect", "train", "compare"):
+    if arguments[0] in ("demo", "inspect", "train", "compare", *SCOPE_COMMANDS):
         arguments, overrides = _take_overrides(arguments)
     options = vars(parser.parse_args(arguments))
     if options.pop("wandb", False):
@@ -50,8 +67,8 @@ def _value(key: str, text: str) -> Any:
     """Read a value as YAML, except where it can only be text, which YAML might mangle."""
     from activeimg.runs.resolve import parse_yaml
 
-    is_text = key.endswith((".path", ".group_pattern", ".project", ".entity"))
-    return text if is_text and text != "null" else parse_yaml(text, f"The value of {key}")
+    is_text = key.endswith(TEXT_KEYS) and text != "null"
+    return text if is_text else parse_yaml(text, f"The value of {key}")
 
 
 def _build_parser() -> _Parser:
@@ -75,7 +92,8 @@ def _build_parser() -> _Parser:
     _add_reuse(demo)
 
     inspect = command("inspect", "Show what is read from a data set", OVERRIDE_HELP)
-    inspect.add_argument("path", help="class folders, the MNIST files, or the malaria cells")
+    inspect.add_argument("path", help="class folders, LED stacks, MNIST or the malaria cells")
+    inspect.add_argument("--config", metavar="CONFIG", help="read as this preset or file does")
     inspect.add_argument("--sheet", metavar="PNG", help="draw a contact sheet in this file")
 
     train = command("train", "Train an agent and write a run folder", OVERRIDE_HELP)
@@ -87,9 +105,10 @@ def _build_parser() -> _Parser:
 
     predict = command("predict", "Classify image files, and print CSV")
     predict.add_argument("run", help="a run folder")
-    predict.add_argument("images", nargs="+", metavar="path", help="image files or folders")
+    predict.add_argument("images", nargs="+", metavar="path", help="images, stacks or folders")
+    _add_early_stop(predict)
     predict.add_argument(
-        "--no-early-stop", dest="early_stop", action="store_false", help="spend the whole budget"
+        "--no-noise", dest="noise", action="store_false", help="add no camera noise to LED frames"
     )
 
     compare = command("compare", "Train and score the agent and its baselines", OVERRIDE_HELP)
@@ -98,12 +117,66 @@ def _build_parser() -> _Parser:
         "--policies",
         metavar="A,B",
         type=lambda names: names.replace(",", " ").split(),
-        help=f"default: {POLICY_NAMES}",
+        help=f"default: all that the sensor has, of {POLICY_NAMES}",
     )
     compare.add_argument("--split", metavar="NAME", help="test (the default) or val")
 
     _add_scoring(command("report", "Write report.html in a run folder"))
+
+    acquire = command("acquire", "Run a trained policy on a microscope", SCOPE_HELP)
+    acquire.add_argument("run", help="a run folder")
+    _add_survey(acquire)
+    _add_early_stop(acquire)
+    acquire.add_argument("--live", action="store_true", help="show frames, patterns and beliefs")
+
+    replay = command("replay", "Check that a record's frames give its decisions again")
+    replay.add_argument("run", help="the run folder that acquired it")
+    replay.add_argument("record", help="the --out of `activeimg acquire`")
+
+    collect = command("collect", "Record single-LED stacks to train on", SCOPE_HELP)
+    collect.add_argument("config", help="a preset, YAML file or run folder that gives the LEDs")
+    _add_survey(collect)
+    collect.add_argument("--label", metavar="CLASS", help="for specimens that have none")
+    collect.add_argument("--dose", type=float, metavar="N", help="photons a pixel for each frame")
+
+    calibrate = command(
+        "calibrate", "Measure and time a microscope, and check its LEDs", SCOPE_HELP
+    )
+    calibrate.add_argument("config", help="a run folder, preset or YAML file that gives the LEDs")
+    _add_scope(calibrate)
+    calibrate.add_argument(
+        "--slide", metavar="NAME", help="field (the default), diffuser or target"
+    )
+    calibrate.add_argument("--out", metavar="NPZ", help="default: the scope file's calibration")
+    calibrate.add_argument("--time-stage", action="store_true", help="also move and time the stage")
+
+    check = command("check", "Check that an instrument behaves as acquire needs", SCOPE_HELP)
+    check.add_argument("--scope", metavar="FILE", required=True, help="a scope file")
+
+    export = command("export", "Write a run as ONNX, for a program without PyTorch")
+    export.add_argument("run", help="a run folder")
+    export.add_argument("--out", metavar="DIR", help="default: RUN/export")
     return parser
+
+
+def _add_scope(parser: _Parser) -> None:
+    parser.add_argument("--scope", metavar="FILE", required=True, help="a scope file, or virtual")
+    parser.add_argument("--data", metavar="PATH", help="the virtual scope's specimens")
+
+
+def _add_survey(parser: _Parser) -> None:
+    _add_scope(parser)
+    parser.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
+    parser.add_argument("--positions", metavar="CSV", help="a table of stage positions or boxes")
+    parser.add_argument("--detector", metavar="FILE.py:NAME", help="finds specimens in a frame")
+    parser.add_argument("--limit", type=int, metavar="N", help="visit only the first N positions")
+    parser.add_argument("--resume", action="store_true", help="continue what is in --out")
+
+
+def _add_early_stop(parser: _Parser) -> None:
+    parser.add_argument(
+        "--no-early-stop", dest="early_stop", action="store_false", help="spend the whole budget"
+    )
 
 
 def _add_training(parser: _Parser, out_name: str) -> None:

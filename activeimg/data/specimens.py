@@ -36,6 +36,8 @@ class Preprocessing(BaseModel):
     """Whether the offset that a stack states, or else its blank frames' level, comes first."""
     exposures: tuple[float, ...] | None = None
     """What divides each kept frame, unless a stack's own exposure times are used."""
+    clear_level: float | None = None
+    """The value of a pixel that all the light sent reaches, where the stacks state it."""
     unit_exposure_seconds: float | None = None
     """The stated exposure time that counts as 1. None ignores the times that stacks state."""
 

@@ -46,12 +46,13 @@ class Environment(Protocol):
 
 
 class SensorEnvironment:
-    """Specimens behind a simulated sensor. No discrete action can be taken twice.
+    """Specimens behind a simulated sensor.
 
     Args:
         specimens: (B, ...), in the form that the sensor reads.
         labels: (B,) int64. Only the reward uses them.
         generator: The source of the sensor's noise.
+        repeats: Whether a discrete action may be taken twice.
     """
 
     def __init__(
@@ -62,18 +63,20 @@ class SensorEnvironment:
         labels: Tensor | None = None,
         reward: Reward | None = None,
         generator: torch.Generator | None = None,
+        repeats: bool = False,
     ) -> None:
         self.sensor, self.specimens, self.looks, self.labels = sensor, specimens, looks, labels
         self.reward = reward or AnswerReward()
         self.generator = generator
+        self._distinct_actions = None if repeats else sensor.num_actions
 
     def reset(self) -> Observation:
         count, device = len(self.specimens), self.specimens.device
         self._prepared = self.sensor.prepare(self.specimens)
         self._looks_taken = 0
         mask = None
-        if self.sensor.num_actions is not None:
-            mask = torch.ones(count, self.sensor.num_actions, dtype=torch.bool, device=device)
+        if self._distinct_actions is not None:
+            mask = torch.ones(count, self._distinct_actions, dtype=torch.bool, device=device)
         self._latest = Observation(
             measurement=self.sensor.preview(self.specimens),
             mask=mask,
@@ -89,7 +92,7 @@ class SensorEnvironment:
         acquiring = ~(action.stop | before.terminated)
         measurement = self.sensor.measure(self._prepared, action.choice, self.generator)
         self._looks_taken += 1
-        exhausted = self._looks_taken in (self.looks, self.sensor.num_actions)
+        exhausted = self._looks_taken in (self.looks, self._distinct_actions)
         mask = before.mask
         self._latest = Observation(
             measurement=measurement * acquiring.view(-1, *[1] * (measurement.ndim - 1)),

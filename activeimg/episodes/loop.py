@@ -1,6 +1,7 @@
 """The acquisition loop, shared by training, evaluation and prediction."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,11 +9,19 @@ from torch import Tensor
 from activeimg.agents.agent import Agent
 from activeimg.agents.distributions import ActionDistribution
 from activeimg.agents.state import Action, State
+from activeimg.agents.stopping import StopRule
 from activeimg.episodes.environment import Environment
 from activeimg.episodes.trajectory import Episodes, Responses, Trajectory
 
-StopRule = Callable[[Tensor], Tensor]
-"""Class probabilities (B, classes) → (B,) bool."""
+
+class Decision(NamedTuple):
+    """What an agent is about to do."""
+
+    choice: Tensor
+    stop: Tensor
+    distribution: ActionDistribution
+    class_logits: Tensor | None
+    """(B, classes). None before anything has been measured."""
 
 
 def rollout(
@@ -22,6 +31,7 @@ def rollout(
     explore: bool = False,
     stop_rule: StopRule | None = None,
     generator: torch.Generator | None = None,
+    watch: Callable[[Decision], None] | None = None,
 ) -> Episodes:
     """Play one episode per specimen.
 
@@ -30,6 +40,8 @@ def rollout(
     Args:
         explore: Sample each action, as in training, instead of taking the best.
         stop_rule: Asked before each action, once something has been measured.
+        watch: Is told of each decision. The loop then ends as soon as every episode has stopped,
+            as it must on an instrument.
     """
     first = seen = environment.reset()
     state = agent.start(first.remaining, first.measurement)
@@ -37,10 +49,16 @@ def rollout(
     observations, choices, alive, parameters = [first], [], [], []
     for _ in range(environment.looks):
         stop = seen.terminated | seen.truncated
-        if stop_rule is not None and seen.measurement is not None:
-            stop = stop | stop_rule(log.class_logits[-1].softmax(1))
+        logits = log.class_logits[-1] if log.class_logits and seen.measurement is not None else None
+        if stop_rule is not None and logits is not None:
+            exit_logits = agent.exit_logits(state.features, logits, state.remaining)
+            stop = stop | stop_rule(logits.softmax(1), exit_logits)
         distribution = agent.act(state, seen.mask)
         choice = distribution.sample(generator) if explore else distribution.best(generator)
+        if watch is not None:
+            watch(Decision(choice, stop, distribution, logits))
+            if stop.all():
+                break
         seen = environment.step(Action(choice, stop))
         if seen.measurement is None:
             raise TypeError("An environment's step must return a measurement.")
@@ -89,28 +107,34 @@ class _ResponseLog:
 
     def __init__(self, agent: Agent, state: State) -> None:
         self.agent = agent
-        self.features = [state.features]
+        self.features, self.remaining = [state.features], [state.remaining]
         self.class_logits = [] if agent.classifier is None else [agent.classify(state)]
-        self.log_probs: list[Tensor] = []
-        self.entropies: list[Tensor] = []
+        self.choices: list[tuple[ActionDistribution, Tensor]] = []
 
     def add(
         self, distribution: ActionDistribution, choice: Tensor, alive: Tensor, state: State
     ) -> None:
-        self.log_probs.append(distribution.log_prob(choice))
-        self.entropies.append(distribution.entropy())
+        self.choices.append((distribution, choice))  # scored later: an instrument is waiting
         self.features.append(state.features)
+        self.remaining.append(state.remaining)
         if self.class_logits:
             answer = torch.where(alive[:, None], self.agent.classify(state), self.class_logits[-1])
             self.class_logits.append(answer)
 
     def stack(self) -> Responses:
         per_episode = self.features[0][:, 0].detach()
+        features, class_logits, exit_logits = torch.stack(self.features), None, None
+        if self.class_logits:
+            class_logits = torch.stack(self.class_logits)
+            exit_logits = self.agent.exit_logits(
+                features, class_logits, torch.stack(self.remaining)
+            )
         return Responses(
-            features=torch.stack(self.features),
-            class_logits=torch.stack(self.class_logits) if self.class_logits else None,
-            log_probs=_stack(self.log_probs, per_episode),
-            entropies=_stack(self.entropies, per_episode),
+            features=features,
+            class_logits=class_logits,
+            log_probs=_stack([spread.log_prob(x) for spread, x in self.choices], per_episode),
+            entropies=_stack([spread.entropy() for spread, _ in self.choices], per_episode),
+            exit_logits=exit_logits,
         )
 
 

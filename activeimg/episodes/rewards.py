@@ -35,12 +35,7 @@ class AnswerReward(nn.Module):
         trajectory, logits = episodes.trajectory, episodes.responses.class_logits
         if logits is None or labels is None:
             raise TypeError("AnswerReward needs a classifier and labels. Pass another reward.")
-        device = logits.device
-        if self.error_costs is None:
-            scores = (labels[:, None] == torch.arange(logits.shape[2], device=device)).float()
-        else:
-            scores = 1 - self.error_costs[labels]  # (B, classes)
-
+        scores = self.scores(labels, logits.shape[2])
         final_score = scores.gather(1, logits[-1].argmax(1, keepdim=True)).squeeze(1)
         is_last_look = trajectory.alive.cumsum(0) == trajectory.alive.sum(0)
         answered = trajectory.terminated[-1:] & ~trajectory.truncated[-1:]
@@ -49,3 +44,9 @@ class AnswerReward(nn.Module):
         gains = (logits.softmax(2) * scores).sum(2).diff(dim=0)
         reward = (1 - self.shaping) * answer + self.shaping * gains - self.cost
         return reward * trajectory.alive
+
+    def scores(self, labels: Tensor, classes: int) -> Tensor:
+        """(B, classes), the reward for each answer."""
+        if self.error_costs is None:
+            return (labels[:, None] == torch.arange(classes, device=labels.device)).float()
+        return 1 - self.error_costs[labels]

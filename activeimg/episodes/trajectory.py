@@ -45,6 +45,8 @@ class Responses(NamedTuple):
     """(T, B), of the trajectory's actions."""
     entropies: Tensor
     """(T, B), in nats."""
+    exit_logits: Tensor | None = None
+    """(T + 1, B, costs), from an agent with a stay-or-exit action."""
 
 
 class Episodes(NamedTuple):

@@ -1,30 +1,37 @@
-"""Choosing the confidence at which to stop."""
+"""Choosing the confidence, or the cost, at which to stop."""
+
+from collections.abc import Iterable
+from itertools import takewhile
 
 import numpy as np
 
-from activeimg.agents.stopping import ConfidenceStop
+from activeimg.agents.stopping import ConfidenceStop, StopRule
 from activeimg.evaluation.outcomes import Outcomes
 
 THRESHOLDS = 1 - np.geomspace(1e-4, 0.5, 80)  # from cautious to bold
 UNCALIBRATED = ConfidenceStop(0.99)
 
 
-def calibrate_stop(outcomes: Outcomes, tolerance: float) -> ConfidenceStop:
+def calibrate_stop(
+    outcomes: Outcomes, tolerance: float, learned: Iterable[StopRule] = ()
+) -> StopRule:
     """The boldest rule under which few early answers differ from the full-budget ones.
 
     Counting one difference more than was seen allows for the next specimen. Where there are too
     few specimens for that to fit in the tolerance, the rule is no bolder than `UNCALIBRATED`.
+
+    Args:
+        learned: Rules from cautious to bold, to use instead of a threshold if any will do.
     """
     answers = outcomes.probabilities.argmax(2)
     count = len(answers)
     allowed = int(tolerance * (count + 1)) - 1
-    chosen = ConfidenceStop(1.0)
-    for threshold in THRESHOLDS:
-        rule = ConfidenceStop(round(float(threshold), 6))
+
+    def is_tolerated(rule: StopRule) -> bool:
         early = answers[np.arange(count), outcomes.stop_steps(rule)]
-        if (early != answers[:, -1]).sum() > max(allowed, 0):
-            break
-        if allowed < 0 and rule.confidence < UNCALIBRATED.confidence:
-            break
-        chosen = rule
-    return chosen
+        return bool((early != answers[:, -1]).sum() <= max(allowed, 0))
+
+    lowest = UNCALIBRATED.confidence if allowed < 0 else 0
+    thresholds = [ConfidenceStop(round(float(x), 6)) for x in THRESHOLDS if x >= lowest]
+    tolerated = list(takewhile(is_tolerated, learned if allowed >= 0 else ()))
+    return (tolerated or [ConfidenceStop(1.0), *takewhile(is_tolerated, thresholds)])[-1]

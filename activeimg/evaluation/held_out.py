@@ -35,12 +35,15 @@ class Evaluation:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        exit_policy = self.run.agent.exit_policy
         return {
             "policy": self.run.config.policy,
             "split": self.split,
             "synthetic": self.specimens.synthetic,
+            "optics": self.run.task.optics,
             "n_trained_on": self.n_trained_on,
             **self.scored.summary(),
+            "exit_curve": exit_policy and self.scored.exit_curve(exit_policy.rules.values()),
             "accuracy_by_class": self.accuracy_by_class(),
         }
 
@@ -52,22 +55,33 @@ class Evaluation:
 
 def score_run(run: Run, data: str | Path | None, split: str) -> Evaluation:
     """Play one episode for each specimen of a split."""
-    if split not in SPLITS:
-        raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
-    record = SplitRecord.read(run.folder.split)
-    specimens = _load(run, _data_config(run, data, knows_its_data=len(record) > 0))
+    specimens, indices, split, n_trained_on, record = _find_split(run, data, split)
     labels = _labels_of_run(specimens, run.classes)
-    trained_on, _ = record.locate("train", specimens)
-    split, indices = _choose(record, specimens, split, len(trained_on))
-    n_trained_on = int(np.isin(indices, trained_on).sum()) if len(record) else None
-
     groups = None if specimens.groups is None else [specimens.groups[i] for i in indices]
     outcomes = play(run.agent, run.task, specimens.images, indices)
-    scored = Scored(outcomes, labels[indices], groups, run.stop_rule, run.task.summary.shape[1:])
+    scored = Scored(outcomes, labels[indices], groups, run.stop_rule, run.task)
     evaluation = Evaluation(run, specimens, indices, split, n_trained_on, scored)
     for caveat in _caveats(evaluation, record):
         log.warning(caveat)
     return evaluation
+
+
+def choose_specimens(run: Run, data: str | Path | None, split: str) -> tuple[Specimens, np.ndarray]:
+    """The data that `score_run` would read, and the indices that it would play."""
+    return _find_split(run, data, split)[:2]
+
+
+def _find_split(
+    run: Run, data: str | Path | None, split: str
+) -> tuple[Specimens, np.ndarray, str, int | None, SplitRecord]:
+    if split not in SPLITS:
+        raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
+    record = SplitRecord.read(run.folder.split)
+    specimens = _load(run, _data_config(run, data, knows_its_data=len(record) > 0))
+    trained_on, _ = record.locate("train", specimens)
+    split, indices = _choose(record, specimens, split, len(trained_on))
+    n_trained_on = int(np.isin(indices, trained_on).sum()) if len(record) else None
+    return specimens, indices, split, n_trained_on, record
 
 
 def _caveats(evaluation: Evaluation, record: SplitRecord) -> Iterator[str]:
@@ -98,7 +112,7 @@ def _load(run: Run, config: DataConfig) -> Specimens:
 def _data_config(run: Run, data: str | Path | None, knows_its_data: bool) -> DataConfig:
     config = run.config.data
     if data is not None:
-        source = detect_source(data)
+        source = config.source if config.source == "led-stacks" else detect_source(data)
         if (source, config.source) == ("mnist", "mnist-cluttered"):
             source = config.source
         return config.model_copy(update={"path": str(data), "source": source})

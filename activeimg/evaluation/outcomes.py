@@ -1,17 +1,17 @@
 """Playing a trained agent on many specimens, one episode each."""
 
-import math
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from activeimg.agents.agent import Agent, predicting
-from activeimg.agents.stopping import ConfidenceStop
+from activeimg.agents.stopping import StopRule
 from activeimg.episodes.loop import rollout
 from activeimg.episodes.trajectory import Episodes
-from activeimg.tasks.patches import PatchTask
+from activeimg.tasks.base import Task
 
 PREVIEW = -1
 """Stands in `Outcomes.actions` for the preview."""
@@ -20,71 +20,108 @@ MAX_BATCH = 1024
 VALUES_PER_BATCH = 2**22
 
 
+class Answer(TypedDict):
+    label: str
+    confidence: float
+    acquisitions: int
+    actions: list[str]
+    """In order: `preview`, a patch's corner as in `r12c8`, or an LED pattern."""
+
+
 @dataclass
 class Outcomes:
-    """N episodes of up to K acquisitions. A preview is the first of them."""
+    """N episodes of up to K steps. A preview is the first of them."""
 
     probabilities: np.ndarray
     """(N, K, classes), after each acquisition. An episode that stopped repeats its answer."""
     actions: np.ndarray
-    """(N, K), meaningful up to each episode's number of acquisitions."""
+    """(N, K) indices or (N, K, L) weights, meaningful up to where each episode stopped."""
     samples: np.ndarray
     """(N, K), read up to and including each acquisition."""
     acquisitions: np.ndarray
-    """(N,)."""
+    """(N,). A preview of every LED in turn counts as that many."""
+    exit_logits: np.ndarray | None = None
+    """(N, K, costs), from an agent with a stay-or-exit action."""
 
     @classmethod
-    def of(cls, episodes: Episodes) -> Self:
-        trajectory, logits = episodes.trajectory, episodes.responses.class_logits
-        if logits is None:
+    def of(cls, episodes: Episodes, preview_acquisitions: int) -> Self:
+        trajectory, responses = episodes
+        if responses.class_logits is None:
             raise TypeError("Outcomes need an agent with a classifier.")
-        has_preview = trajectory.preview is not None
-        first = 0 if has_preview else 1
-        actions = torch.cat(
-            [torch.full_like(trajectory.remaining, PREVIEW)[None], trajectory.actions]
+        first = 0 if preview_acquisitions else 1
+
+        def by_specimen(steps: Tensor) -> np.ndarray:
+            return steps[first:].transpose(0, 1).numpy(force=True)
+
+        preview = trajectory.actions.new_full((1, *trajectory.actions.shape[1:]), PREVIEW)
+        costs = torch.cat([trajectory.preview_cost[None], trajectory.costs])
+        return cls(
+            by_specimen(responses.class_logits.softmax(2)),
+            by_specimen(torch.cat([preview, trajectory.actions])),
+            by_specimen(costs.cumsum(0)),
+            trajectory.alive.sum(0).numpy(force=True) + preview_acquisitions,
+            None if responses.exit_logits is None else by_specimen(responses.exit_logits),
         )
-        samples = torch.cat([trajectory.preview_cost[None], trajectory.costs]).cumsum(0)
-        by_step = (x[first:].transpose(0, 1) for x in (logits.softmax(2), actions, samples))
-        acquisitions = trajectory.alive.sum(0) + has_preview
-        return cls(*(x.detach().cpu().numpy() for x in (*by_step, acquisitions)))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(x, f.name) for x in parts]) for f in fields(cls)))
+        present = [f.name for f in fields(cls) if getattr(parts[0], f.name) is not None]
+        return cls(*(np.concatenate([getattr(x, name) for x in parts]) for name in present))
 
-    def stop_steps(self, rule: ConfidenceStop) -> np.ndarray:
+    def answer(self, row: int, task: Task) -> Answer:
+        """One episode in words."""
+        belief, count = self.probabilities[row, -1], int(self.acquisitions[row])
+        names = ["full" if task.config.policy == "full" else "preview"][: task.preview_acquisitions]
+        return Answer(
+            label=task.summary.classes[belief.argmax()],
+            confidence=float(belief.max()),
+            acquisitions=count,
+            actions=names + [task.action_name(x) for x in self.actions[row, len(names) : count]],
+        )
+
+    def stop_steps(self, rule: StopRule) -> np.ndarray:
         """(N,), the step at which `rule` would have ended each of these full episodes.
 
         Stopping changes no earlier action, so there is no need to play them again.
         """
-        stops = rule(torch.from_numpy(self.probabilities)).numpy()
+        exit_logits = None if self.exit_logits is None else torch.from_numpy(self.exit_logits)
+        stops = rule(torch.from_numpy(self.probabilities), exit_logits).numpy()
         stops[:, -1] = True
         return stops.argmax(1)
 
 
 def play(
     agent: Agent,
-    task: PatchTask,
+    task: Task,
     images: np.ndarray,
     indices: np.ndarray | None = None,
-    stop_rule: ConfidenceStop | None = None,
+    stop_rule: StopRule | None = None,
 ) -> Outcomes:
     """Play (N, C, H, W) images, or those at `indices`, on the agent's device."""
     if indices is None:
         indices = np.arange(len(images))
+    size = evaluation_batch_size(task)
+    batches = (images[indices[start : start + size]] for start in range(0, len(indices), size))
+    return Outcomes.join(
+        [
+            play_batch(agent, task, torch.from_numpy(batch), number, stop_rule)
+            for number, batch in enumerate(batches)
+        ]
+    )
+
+
+def play_batch(
+    agent: Agent, task: Task, images: Tensor, number: int, stop_rule: StopRule | None = None
+) -> Outcomes:
+    """The batch's `number` seeds the camera's noise and the random policy."""
     device = next(agent.parameters()).device
-    generator = torch.Generator(device).manual_seed(0)  # only the random policy draws from it
-    size = evaluation_batch_size(task.summary.shape)
-    parts = []
+    generator = torch.Generator(device).manual_seed(number)
     with predicting(agent):
-        for start in range(0, len(indices), size):
-            batch = torch.from_numpy(images[indices[start : start + size]]).to(device)
-            environment = task.environment(batch, generator=generator)
-            episodes = rollout(agent, environment, stop_rule=stop_rule, generator=generator)
-            parts.append(Outcomes.of(episodes))
-    return Outcomes.join(parts)
+        environment = task.environment(images.to(device), generator=generator)
+        episodes = rollout(agent, environment, stop_rule=stop_rule, generator=generator)
+    return Outcomes.of(episodes, task.preview_acquisitions)
 
 
-def evaluation_batch_size(shape: tuple[int, ...]) -> int:
+def evaluation_batch_size(task: Task) -> int:
     """As many specimens as keep memory small, whatever their size."""
-    return max(1, min(MAX_BATCH, VALUES_PER_BATCH // math.prod(shape)))
+    return max(1, min(MAX_BATCH, VALUES_PER_BATCH // task.values_per_specimen))

@@ -10,6 +10,7 @@ from activeimg.episodes.loop import rollout
 from activeimg.episodes.returns import advantages
 from activeimg.episodes.trajectory import Episodes
 from activeimg.learners.base import Learner
+from activeimg.learners.exiting import learn_exits
 
 CRITIC_WIDTH = 32
 
@@ -63,12 +64,15 @@ def actor_critic_losses(
     discount: float = 1.0,
     trace_decay: float = 0.5,
     final_weight: float = 0.6,
+    acquiring: Tensor | None = None,
 ) -> Losses:
     """The losses of a batch of episodes, from rewards (T, B) and values (T + 1, B).
 
     Args:
         final_weight: The share of the classification loss that goes to the final answer. The
             rest is spread over the answers after every acquisition.
+        acquiring: (T, B) bool, the looks that a learned exit would have taken. The answer after
+            the last of them then shares `final_weight` with the one at the full budget.
     """
     trajectory, responses = episodes
     looks_taken = trajectory.alive.sum().clamp(min=1)
@@ -88,9 +92,10 @@ def actor_critic_losses(
         logits = responses.class_logits
         errors = F.cross_entropy(logits.flatten(0, 1), labels.repeat(len(logits)), reduction="none")
         errors = errors.view(informed.shape)
-        classification = torch.lerp(
-            (errors * informed).sum() / informed.sum(), errors[-1].mean(), final_weight
-        )
+        final = errors[-1].mean()
+        if acquiring is not None:
+            final = (final + errors.gather(0, acquiring.sum(0)[None]).mean()) / 2
+        classification = torch.lerp((errors * informed).sum() / informed.sum(), final, final_weight)
     return Losses(
         classification=classification,
         policy=-mean(scaled * responses.log_probs),
@@ -107,12 +112,15 @@ class ActorCritic(Learner):
         self.critic = Critic(self.config.agent.width, self.task.looks, classes)
 
     def update(
-        self, fields: Tensor, labels: Tensor, generator: torch.Generator | None
+        self, images: Tensor, labels: Tensor, generator: torch.Generator | None
     ) -> tuple[Tensor, dict[str, Tensor]]:
         settings = self.config.training
-        environment = self.task.environment(fields, labels, generator)
+        environment = self.task.training_environment(images, labels, generator)
         episodes = rollout(self.agent, environment, explore=True, generator=generator)
         rewards, values = environment.rewards(episodes), self.critic(episodes, labels)
+        exiting = learn_exits(self.agent, self.task.reward, episodes, labels)
+        if exiting.acquiring is not None:
+            rewards = rewards * exiting.acquiring
         losses = actor_critic_losses(
             episodes,
             rewards,
@@ -121,6 +129,7 @@ class ActorCritic(Learner):
             self.task.discount,
             settings.trace_decay,
             settings.final_weight,
+            exiting.acquiring,
         )
         logits = episodes.responses.class_logits
         assert logits is not None
@@ -132,4 +141,5 @@ class ActorCritic(Learner):
             "value_loss": losses.value,
         }
         left = self.schedule.remaining()
-        return losses.total(left * settings.entropy + (1 - left) * settings.final_entropy), metrics
+        entropy_weight = left * settings.entropy + (1 - left) * settings.final_entropy
+        return losses.total(entropy_weight) + exiting.loss, metrics

@@ -9,17 +9,14 @@ from lightning import LightningDataModule, LightningModule
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from activeimg.agents.agent import predicting
-from activeimg.episodes.loop import rollout
 from activeimg.errors import DivergenceError, UserError
-from activeimg.evaluation.outcomes import Outcomes
+from activeimg.evaluation.outcomes import Outcomes, play_batch
 from activeimg.learners.batches import derive_seed
 from activeimg.learners.optimiser import MuonAdamW
 from activeimg.learners.schedule import Schedule
 from activeimg.runs.config import Config
-from activeimg.tasks.augment import augment
-from activeimg.tasks.patches import PatchTask
-from activeimg.tasks.summary import DataSummary, as_fields
+from activeimg.tasks.choose import new_task
+from activeimg.tasks.summary import DataSummary
 
 REPORT_EVERY = 50  # batches. Reading a metric waits for the device, so it is done seldom.
 
@@ -40,14 +37,13 @@ class Learner(LightningModule):
     def __init__(self, config: Config | Mapping[str, Any], data: DataSummary | Mapping[str, Any]):
         super().__init__()
         self.config = Config.model_validate(config)
-        summary = DataSummary.model_validate(data)
+        self.task = new_task(self.config, DataSummary.model_validate(data))
         # Plain values, so that checkpoints load with weights_only=True.
         plain = {
             "config": self.config.model_dump(mode="json"),
-            "data": summary.model_dump(mode="json"),
+            "data": self.task.summary.model_dump(mode="json"),
         }
         self.save_hyperparameters(plain, logger=False)
-        self.task = PatchTask(self.config, summary)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(self.config.seed, "weights"))
             self.agent = self.task.new_agent()
@@ -63,7 +59,7 @@ class Learner(LightningModule):
         """Create the modules that only training needs. Their first weights follow the seed."""
 
     def update(
-        self, fields: Tensor, labels: Tensor, generator: torch.Generator | None
+        self, images: Tensor, labels: Tensor, generator: torch.Generator | None
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss and scalar metrics of a batch, with fixed shapes and no wait for the device."""
         raise NotImplementedError
@@ -103,8 +99,7 @@ class Learner(LightningModule):
         images, labels = batch[0], self._labels(batch)
         seed = derive_seed(self.config.seed, "episodes", self.global_rank, self.batches_seen)
         generator = self._generator.manual_seed(seed)
-        fields = augment(as_fields(images), self.config.augment, generator)
-        loss, metrics = self.update(fields, labels, generator)
+        loss, metrics = self.update(images, labels, generator)
 
         self.all_finite &= loss.isfinite()
         for name, value in {"loss": loss, "count": torch.ones_like(loss), **metrics}.items():
@@ -127,12 +122,7 @@ class Learner(LightningModule):
     ) -> Outcomes:
         """Full-budget episodes for a batch, with or without labels."""
         images = batch if isinstance(batch, Tensor) else batch[0]
-        generator = torch.Generator(self.device).manual_seed(
-            derive_seed(0, "evaluation", batch_idx)
-        )
-        with predicting(self.agent):
-            environment = self.task.environment(images.to(self.device), generator=generator)
-            return Outcomes.of(rollout(self.agent, environment, generator=generator))
+        return play_batch(self.agent, self.task, images, batch_idx)
 
     def on_validation_end(self) -> None:
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:

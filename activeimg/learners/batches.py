@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import torch
@@ -13,14 +13,12 @@ from activeimg.data import Specimens
 Batch = tuple[Tensor, Tensor]
 """Images (B, C, H, W) and labels (B,)."""
 
-STREAMS = ("weights", "order", "episodes", "evaluation")
+Stream = Literal["weights", "order", "episodes", "optics"]
 
 
-def derive_seed(
-    seed: int, stream: Literal["weights", "order", "episodes", "evaluation"], *counters: int
-) -> int:
+def derive_seed(seed: int, stream: Stream, *counters: int) -> int:
     """An independent seed for each purpose and each value of the counters."""
-    sequence = np.random.SeedSequence(seed, spawn_key=(STREAMS.index(stream), *counters))
+    sequence = np.random.SeedSequence(seed, spawn_key=(get_args(Stream).index(stream), *counters))
     return int(sequence.generate_state(1)[0])
 
 
@@ -55,7 +53,10 @@ class TrainingBatches:
     def __iter__(self) -> Iterator[Batch]:
         for _ in range(self.per_epoch):
             self.position += 1
-            yield _take(self.specimens, self.indices_at(self.position - 1))
+            yield self.batch_at(self.position - 1)
+
+    def batch_at(self, step: int) -> Batch:
+        return _take(self.specimens, self.indices_at(step))
 
     def indices_at(self, step: int) -> np.ndarray:
         start = (step * self.world_size + self.rank) * self.batch_size

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from lightning import Trainer
@@ -35,27 +35,31 @@ def fit(
     steps = training_steps(settings, len(data.splits["train"]))
     # One long epoch: passes over a small data set would each pay Lightning's epoch overhead.
     data.batches_per_epoch = steps
-    device, checkpoint = choose_device(settings), _readable_checkpoint(folder)
+    checkpoint = _readable_checkpoint(folder)
     with _quiet_lightning(), _real_interruptions():
-        trainer = Trainer(
-            accelerator=device,
-            devices=1,
-            plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
-            precision=choose_precision(settings, device),
-            max_steps=steps,
+        trainer = _trainer(
+            settings,
+            steps,
             val_check_interval=_validation_interval(steps),
-            num_sanity_val_steps=0,
             logger=logger or False,
             callbacks=[
                 RunCheckpoint(folder, settings.checkpoint_seconds),
                 TrainingProgress(learner.config.policy),
             ],
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
             default_root_dir=folder.path,
         )
         trainer.fit(learner, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+
+
+def trial_loss(learner: Learner, data: SpecimenDataModule, share: float) -> float:
+    """The validation loss after a share of the configured training. Nothing is written."""
+    settings = learner.config.training
+    steps = math.ceil(share * training_steps(settings, len(data.splits["train"])))
+    data.batches_per_epoch = steps
+    with _quiet_lightning(), _real_interruptions():
+        trainer = _trainer(settings, steps, logger=False)
+        trainer.fit(learner, datamodule=data)
+    return float(trainer.callback_metrics["val/loss"])
 
 
 def training_steps(settings: TrainingConfig, training_specimens: int) -> int:
@@ -81,6 +85,22 @@ def choose_precision(settings: TrainingConfig, device: str) -> Literal["32-true"
     # Without these instructions bf16 is emulated, and many times slower than 32 bits.
     native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return "bf16-mixed" if native else "32-true"
+
+
+def _trainer(settings: TrainingConfig, steps: int, **options: Any) -> Trainer:
+    device = choose_device(settings)
+    return Trainer(
+        accelerator=device,
+        devices=1,
+        plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
+        precision=choose_precision(settings, device),
+        max_steps=steps,
+        num_sanity_val_steps=0,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **options,
+    )
 
 
 def _readable_checkpoint(folder: RunFolder) -> Path | None:

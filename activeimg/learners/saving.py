@@ -6,7 +6,7 @@ from typing import Any
 
 from lightning import LightningDataModule
 
-from activeimg.agents.stopping import ConfidenceStop
+from activeimg.agents.stopping import ConfidenceStop, StopRule
 from activeimg.errors import UserError
 from activeimg.evaluation.calibration import UNCALIBRATED, calibrate_stop
 from activeimg.evaluation.outcomes import Outcomes
@@ -48,17 +48,20 @@ def save_run(
     return finish_run(folder, learner, stop_rule)
 
 
-def choose_stop_rule(learner: Learner, batches: Iterable[Any] | None) -> ConfidenceStop:
+def choose_stop_rule(learner: Learner, batches: Iterable[Any] | None) -> StopRule:
     settings = learner.config.stop
     if settings.confidence is not None:
         return ConfidenceStop(settings.confidence)
+    learned = learner.agent.exit_policy.rules if learner.agent.exit_policy else {}
+    if learner.config.reward.cost in learned:
+        return learned[learner.config.reward.cost]
     if batches is None:
         return UNCALIBRATED
     parts = [learner.predict_step(batch, number) for number, batch in enumerate(batches)]
-    return calibrate_stop(Outcomes.join(parts), settings.tolerance)
+    return calibrate_stop(Outcomes.join(parts), settings.tolerance, learned.values())
 
 
-def finish_run(folder: RunFolder, learner: Learner, stop_rule: ConfidenceStop) -> Run:
+def finish_run(folder: RunFolder, learner: Learner, stop_rule: StopRule) -> Run:
     """Complete a claimed folder, and read it back."""
     Run(folder, learner.config, learner.task, learner.agent, stop_rule).save()
     folder.write_metrics(learner.history)

@@ -18,9 +18,18 @@ COLOURS = {
     "fixed": "#d55e00",
     "random": "#8c8c8c",
     "low-res": "#009e73",
+    "centre": "#b8a000",
+    "bright-field": "#e69f00",
+    "dark-field": "#5b3a8c",
+    "dpc": "#cc79a7",
+    "ring": "#009e73",
     "full": "#000000",
 }
 BOX_COLOUR = "#ffd400"
+AMOUNT_AXES = {
+    "pixel_fraction": ("Samples read, as a share of the field", lambda share: f"{100 * share:g}%"),
+    "dose": ("Dose, in photons a pixel", lambda dose: f"{dose:g}"),
+}
 
 Box = tuple[int, int, int]
 """Top, left and side, in pixels."""
@@ -41,28 +50,34 @@ class SampleEpisode:
 
 
 def accuracy_figure(scores: Mapping[str, Mapping[str, Any]]) -> Figure:
-    """Accuracy against acquisitions and against samples, for each policy's `evaluate` result."""
+    """Accuracy against acquisitions and against samples or dose, from `evaluate` results."""
     figure = Figure(figsize=(10, 3.8), layout="constrained")
-    by_count, by_samples = figure.subplots(1, 2, sharey=True)
+    by_count, by_amount = figure.subplots(1, 2, sharey=True)
+    amount = "dose" if next(iter(scores.values()))["dose_by_step"] else "pixel_fraction"
     for policy, score in scores.items():
-        accuracy, early = score["accuracy_by_step"], score["early_stop"]
-        style = {"color": COLOURS[policy], "marker": "o", "markersize": 4}
-        by_samples.plot(score["pixel_fraction_by_step"], accuracy, label=policy, **style)
+        accuracy, early, colour = score["accuracy_by_step"], score["early_stop"], COLOURS[policy]
+        style = {"color": colour, "marker": "o", "markersize": 4}
+        by_amount.plot(score[f"{amount}_by_step"], accuracy, label=policy, **style)
         if len(accuracy) == 1:
-            by_count.axhline(accuracy[0], color=COLOURS[policy], linestyle="--", linewidth=1)
+            by_count.axhline(accuracy[0], color=colour, linestyle="--", linewidth=1)
             continue
-        by_count.plot(range(1, len(accuracy) + 1), accuracy, **style)
-        for axes, mean in ((by_count, "mean_acquisitions"), (by_samples, "mean_pixel_fraction")):
-            axes.plot(early[mean], early["accuracy"], "*", color=COLOURS[policy], markersize=11)
-    by_samples.plot([], [], "*", color="0.4", markersize=11, label="stopping early")
-    by_count.set(xlabel="Acquisitions", ylabel="Accuracy")
+        by_count.plot(score["acquisitions_by_step"], accuracy, **style)
+        sweep = score["exit_curve"] or []
+        for axes, mean in ((by_count, "mean_acquisitions"), (by_amount, f"mean_{amount}")):
+            axes.plot(early[mean], early["accuracy"], "*", color=colour, markersize=11)
+            axes.plot([x[mean] for x in sweep], [x["accuracy"] for x in sweep], ":", color=colour)
+    by_amount.plot([], [], "*", color="0.4", markersize=11, label="stopping early")
+    if any(score["exit_curve"] for score in scores.values()):
+        by_amount.plot([], [], ":", color="0.4", label="at other costs")
+    by_count.set(xlabel="Exposures" if amount == "dose" else "Acquisitions", ylabel="Accuracy")
     by_count.xaxis.set_major_locator(MaxNLocator(integer=True))
     by_count.yaxis.set_major_formatter(PercentFormatter(1))
-    by_samples.set(xlabel="Samples read, as a share of the field", xscale="log")
-    by_samples.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    by_samples.xaxis.set_minor_formatter(lambda share, _: _round_shares(share))
+    label, tick = AMOUNT_AXES[amount]
+    by_amount.set(xlabel=label, xscale="log")
+    by_amount.xaxis.set_major_formatter(lambda x, _: tick(x))
+    by_amount.xaxis.set_minor_formatter(lambda x, _: tick(x) if f"{x:e}"[0] in "25" else "")
     figure.legend(loc="outside right center", frameon=False)
-    for axes in (by_count, by_samples):
+    for axes in (by_count, by_amount):
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     return figure
@@ -102,11 +117,6 @@ def as_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=140)
     return buffer.getvalue()
-
-
-def _round_shares(share: float) -> str:
-    """Label the minor ticks at 2 and 5 times a power of ten."""
-    return f"{100 * share:g}%" if f"{share:e}"[0] in "25" else ""
 
 
 def _displayable(image: np.ndarray) -> np.ndarray:

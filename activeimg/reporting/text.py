@@ -5,22 +5,36 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TextIO
 
-SCORE_HEADER = ("Policy", "Accuracy", "95% interval", "Read", "Stopping early", "Acquired", "Read")
 DIFFERENCE_HEADER = ("Adaptive less", "At the full budget", "Stopping early")
 PREDICTION_COLUMNS = ("file", "label", "confidence", "acquisitions", "actions")
+OPTICS_NOTICES = {
+    "simulated": "The optics and the camera are simulated, so this is no evidence about real "
+    "specimens or instruments.",
+    "synthesised": "Each exposure is synthesised as a weighted sum of measured single-LED frames. "
+    "The camera's noise at the stated dose is added to the noise that they already hold.",
+}
+
+
+def optics_notice(score: Mapping[str, Any]) -> str:
+    return OPTICS_NOTICES.get(score["optics"], "")
+
+
+def score_header(score: Mapping[str, Any]) -> tuple[str, ...]:
+    count, amount = ("Exposures", "Dose") if score["dose_by_step"] else ("Acquired", "Read")
+    return "Policy", "Accuracy", "95% interval", amount, "Stopping early", count, amount
 
 
 def score_row(policy: str, score: Mapping[str, Any]) -> tuple[str, ...]:
-    """One policy's `evaluate` result, under `SCORE_HEADER`."""
-    early, (low, high) = score["early_stop"], score["accuracy_ci"]
+    """One policy's `evaluate` result, under `score_header`."""
+    early, (low, high), doses = score["early_stop"], score["accuracy_ci"], score["dose_by_step"]
     return (
         policy,
         f"{score['accuracy']:.2%}",
         f"{100 * low:.2f}–{high:.2%}",
-        f"{score['pixel_fraction_by_step'][-1]:.1%}",
+        f"{doses[-1]:,g}" if doses else f"{score['pixel_fraction_by_step'][-1]:.1%}",
         f"{early['accuracy']:.2%}",
         f"{early['mean_acquisitions']:.2f}",
-        f"{early['mean_pixel_fraction']:.1%}",
+        f"{early['mean_dose']:,.2f}" if doses else f"{early['mean_pixel_fraction']:.1%}",
     )
 
 
@@ -43,15 +57,21 @@ def verdict(differences: Mapping[str, Mapping[str, Any]]) -> str:
 
 def write_predictions(rows: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
     """Write `predict`'s rows as CSV."""
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(PREDICTION_COLUMNS)
-    for row in rows:
-        names = [_inert(row["file"]), _inert(row["label"])]
-        actions = " ".join(row["actions"])
-        writer.writerow([*names, f"{row['confidence']:.4f}", row["acquisitions"], actions])
+    write_rows([PREDICTION_COLUMNS, *map(prediction_row, rows)], stream)
 
 
-def _inert(text: str) -> str:
+def write_rows(rows: Iterable[Iterable[str]], stream: TextIO) -> None:
+    csv.writer(stream, lineterminator="\n").writerows(rows)
+
+
+def prediction_row(answer: Mapping[str, Any]) -> list[str]:
+    """Under `PREDICTION_COLUMNS`."""
+    names = inert(answer["file"]), inert(answer["label"])
+    numbers = f"{answer['confidence']:.4f}", str(answer["acquisitions"])
+    return [*names, *numbers, inert(" ".join(answer["actions"]))]
+
+
+def inert(text: str) -> str:
     """Keep a spreadsheet from running a name as a formula. Plain numbers are left alone."""
     is_formula = re.match(r"[\t\r]|\s*[=+@-]", text) and not re.fullmatch(r"[+-][\d.]*", text)
     return f"'{text}" if is_formula else text

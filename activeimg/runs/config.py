@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from activeimg.tasks.settings import Policy, Section, TaskConfig
+from activeimg.tasks.section import Section
+from activeimg.tasks.settings import Policy, TaskConfig
 
 
 class TrainingConfig(Section):
@@ -26,18 +27,13 @@ class TrainingConfig(Section):
     """λ of the advantage estimate."""
     final_weight: float = Field(default=0.6, ge=0, le=1)
     """The share of the classification loss that goes to the final answer alone."""
+    stack_reuse: int = Field(default=8, ge=1, le=1024)
+    """The episodes that each simulated LED stack serves, each with noise of its own."""
     precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
     """`auto` is bf16 on a CPU that has it, and 32 bits elsewhere."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     checkpoint_seconds: float = Field(default=15.0, ge=0)
     """The most work that an interruption can lose."""
-
-
-class StopConfig(Section):
-    tolerance: float = Field(default=0.005, ge=0, lt=1)
-    """The share of calibration specimens whose early answer may differ from their final one."""
-    confidence: float | None = Field(default=None, ge=0, le=1)
-    """A threshold to use as it is, instead of calibrating one."""
 
 
 class WandbConfig(Section):
@@ -54,7 +50,6 @@ class Config(TaskConfig):
     """Seeds the weights, batches, augmentation and exploration, but not the split."""
     learner: Literal["a2c"] = "a2c"
     training: TrainingConfig = TrainingConfig()
-    stop: StopConfig = StopConfig()
     wandb: WandbConfig = WandbConfig()
     by_policy: dict[Policy, dict[str, Any]] = Field(default_factory=dict)
     """How each other policy's settings differ, so that a baseline keeps its own tuning."""

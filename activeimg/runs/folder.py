@@ -15,7 +15,7 @@ from activeimg.files import write_json, write_text
 from activeimg.runs.config import Config
 from activeimg.runs.resolve import parse_yaml, validate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class RunFolder:
@@ -63,8 +63,18 @@ class RunFolder:
     def write_config(self, config: Config) -> None:
         write_text(self.config, yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
 
+    def note(self, facts: Mapping[str, Any]) -> None:
+        """Add to `run.json`."""
+        write_json(self.manifest, {**self.read_manifest(), **facts})
+
     def finish(self, facts: Mapping[str, Any]) -> None:
-        write_json(self.manifest, {**self.read_manifest(), **facts, "finished": True})
+        self.note({**facts, "format_version": FORMAT_VERSION, "finished": True})
+
+    def with_choices(self, config: Config) -> Config:
+        """The settings, with those that the run has chosen for itself filled in."""
+        manifest = self.read_manifest()
+        chosen = {name: manifest[name] for name in ("sensor", "light") if name in manifest}
+        return validate(config.model_dump() | chosen)
 
     def remove_partial_files(self) -> None:
         """Clear what a killed process was writing."""

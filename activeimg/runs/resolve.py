@@ -2,9 +2,9 @@
 
 import difflib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -15,6 +15,9 @@ from activeimg.tasks.preset_files import PRESET_FOLDER, preset_names
 from activeimg.tasks.settings import POLICIES
 
 Settings = dict[str, Any]
+Checked = TypeVar("Checked", bound=BaseModel)
+
+PATH_KEYS = ("data.path", "data.stacks.dark_frame", "leds.table")
 
 
 def load_config(
@@ -39,12 +42,12 @@ def load_config(
     changes |= {key: value for key, value in top_level.items() if value is not None}
     if data is not None:
         changes["data.path"] = os.fspath(data)
-    layers += [_nest(key, value) for key, value in changes.items()]
+    layers += [nest(key, value) for key, value in changes.items()]
 
     policy = next((layer["policy"] for layer in layers[::-1] if "policy" in layer), "adaptive")
     chosen = _resolve(layers, policy)
     chosen_settings, by_policy = chosen.model_dump(mode="json"), {}
-    for other in POLICIES:
+    for other in chosen.policies:
         special = _changes(chosen_settings, _resolve(layers, other).model_dump(mode="json"))
         special.pop("policy", None)
         if special:
@@ -56,18 +59,26 @@ def _resolve(layers: list[Settings], policy: Any) -> Config:
     """Apply each layer, and then what it says of this policy, in turn."""
     settings: Settings = {}
     for layer in layers:
-        settings = _merge(_merge(settings, layer), _by_policy(layer).get(str(policy), {}))
-    if isinstance(section := settings.get("data"), dict) and section.get("path") is not None:
-        section["path"] = str(Path(str(section["path"])).expanduser().absolute())
+        settings = merge(merge(settings, layer), _by_policy(layer).get(str(policy), {}))
+    place_paths(settings, Path.cwd(), PATH_KEYS)
+    if isinstance(leds := settings.get("leds"), dict) and leds.get("table") is not None:
+        from activeimg.tasks.led_layout import read_positions
+
+        # The rows themselves are kept, so that a run folder needs no other file.
+        leds |= {"layout": "table", "positions_mm": read_positions(leds["table"]), "table": None}
     return validate({**settings, "policy": policy, "by_policy": {}})
 
 
 def validate(settings: Settings) -> Config:
+    return check_settings(Config, settings)
+
+
+def check_settings(kind: type[Checked], settings: Settings) -> Checked:
     """Check settings, and explain the first mistake."""
     try:
-        return Config.model_validate(settings)
+        return kind.model_validate(settings)
     except ValidationError as error:
-        raise UserError(_explain(error.errors()[0])) from None
+        raise UserError(_explain(error.errors()[0], dotted_keys(kind))) from None
 
 
 def parse_yaml(text: str | bytes, origin: object) -> Any:
@@ -101,9 +112,18 @@ def _read_file(path: Path) -> Settings:
     settings = parse_yaml(path.read_bytes(), path)
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold keys and values, such as 'budget: 4'.")
-    if isinstance(data := settings.get("data"), dict) and data.get("path") is not None:
-        data["path"] = str(path.parent / Path(str(data["path"])).expanduser())
+    place_paths(settings, path.parent, PATH_KEYS)
     return settings
+
+
+def place_paths(settings: Settings, folder: Path, keys: Iterable[str]) -> None:
+    """Make the settings that name files start from `folder`."""
+    for *sections, key in (dotted.split(".") for dotted in keys):
+        section: Any = settings
+        for name in sections:
+            section = section.get(name) if isinstance(section, dict) else None
+        if isinstance(section, dict) and section.get(key) is not None:
+            section[key] = str(folder / Path(str(section[key])).expanduser())
 
 
 def _by_policy(layer: Settings) -> dict[str, Settings]:
@@ -116,7 +136,7 @@ def _by_policy(layer: Settings) -> dict[str, Settings]:
 
 
 def _changes(base: Settings, other: Settings) -> Settings:
-    """What `_merge` must add to `base` to give `other`."""
+    """What `merge` must add to `base` to give `other`."""
     return {
         key: _changes(base.get(key, {}), value) if isinstance(value, dict) else value
         for key, value in other.items()
@@ -124,22 +144,21 @@ def _changes(base: Settings, other: Settings) -> Settings:
     }
 
 
-def _nest(dotted_key: str, value: Any) -> Settings:
+def nest(dotted_key: str, value: Any) -> Settings:
     key, _, rest = dotted_key.partition(".")
-    return {key: _nest(rest, value) if rest else value}
+    return {key: nest(rest, value) if rest else value}
 
 
-def _merge(base: Settings, changes: Settings) -> Settings:
+def merge(base: Settings, changes: Settings) -> Settings:
     merged = dict(base)
     for key, value in changes.items():
         if isinstance(value, dict):
-            value = _merge(base[key] if isinstance(base.get(key), dict) else {}, value)
+            value = merge(base[key] if isinstance(base.get(key), dict) else {}, value)
         merged[key] = value
     return merged
 
 
-def _explain(error: Mapping[str, Any]) -> str:
-    keys = _dotted_keys(Config)
+def _explain(error: Mapping[str, Any], keys: list[str]) -> str:
     path = [str(part) for part in error["loc"]]
     if error["type"] == "extra_forbidden":
         key = ".".join(path)
@@ -150,16 +169,19 @@ def _explain(error: Mapping[str, Any]) -> str:
     while len(path) > 1 and ".".join(path) not in keys:
         path.pop()
     problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not path:
+        return f"{problem}."
     value = "wrong" if isinstance(error["input"], dict) else repr(error["input"])
     return f"{'.'.join(path)} is {value}: {problem}."
 
 
-def _dotted_keys(section: type[BaseModel], prefix: str = "") -> list[str]:
+def dotted_keys(section: type[BaseModel], prefix: str = "") -> list[str]:
     keys = []
     for name, field in section.model_fields.items():
         keys.append(prefix + name)
-        if isinstance(field.default, BaseModel):
-            keys += _dotted_keys(type(field.default), f"{prefix}{name}.")
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                keys += dotted_keys(kind, f"{prefix}{name}.")
     return keys
 
 

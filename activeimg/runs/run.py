@@ -1,21 +1,23 @@
 """A finished run: saving it, and loading it without running any stored code."""
 
+import hashlib
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 
 from activeimg.agents.agent import Agent
-from activeimg.agents.stopping import ConfidenceStop
+from activeimg.agents.stopping import ConfidenceStop, StopRule
 from activeimg.data import Preprocessing
 from activeimg.errors import UserError
 from activeimg.files import atomic_path
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
-from activeimg.runs.resolve import validate
-from activeimg.tasks.patches import PatchTask
+from activeimg.tasks.base import Task
+from activeimg.tasks.choose import new_task
 from activeimg.tasks.summary import DataSummary
 
 
@@ -25,9 +27,9 @@ class Run:
 
     folder: RunFolder
     config: Config
-    task: PatchTask
+    task: Task
     agent: Agent
-    stop_rule: ConfidenceStop
+    stop_rule: StopRule
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -44,6 +46,18 @@ class Run:
             )
         return self.task.summary.preprocessing
 
+    def task_without_noise(self) -> Task:
+        return new_task(self.config.changed(camera={"noise": False}), self.task.summary)
+
+    def identity(self) -> dict[str, Any]:
+        """What tells this run from any other, wherever its folder is."""
+        weights = hashlib.sha256(self.folder.weights.read_bytes()).hexdigest()
+        return {
+            "weights_sha256": weights,
+            "stop": [self.stop_rule.confidence, self.stop_rule.cost],
+            "classes": self.classes,
+        }
+
     def save(self) -> None:
         """Write the weights to a claimed folder, and mark it finished."""
         weights = {name: x.cpu().contiguous() for name, x in self.agent.state_dict().items()}
@@ -54,7 +68,9 @@ class Run:
                 "activeimg_version": version("activeimg"),
                 "data": self.task.summary.model_dump(mode="json"),
                 "sensor": self.task.config.sensor.model_dump(mode="json"),
+                "light": self.task.config.light.model_dump(mode="json"),
                 "stop_confidence": self.stop_rule.confidence,
+                "stop_cost": self.stop_rule.cost,
             }
         )
 
@@ -69,8 +85,8 @@ def load_run(path: str | Path | Run) -> Run:
         raise UserError(
             f"Training in {path} has not finished. Repeat its `activeimg train` with --resume."
         )
-    config = validate({**folder.read_config().model_dump(), "sensor": manifest["sensor"]})
-    task = PatchTask(config, DataSummary.model_validate(manifest["data"]))
+    config = folder.with_choices(folder.read_config())
+    task = new_task(config, DataSummary.model_validate(manifest["data"]))
     with torch.random.fork_rng(devices=[]):
         agent = task.new_agent()
     try:
@@ -81,4 +97,7 @@ def load_run(path: str | Path | Run) -> Run:
             f"{folder.weights} is damaged or does not match {folder.config.name}. "
             "Restore both from a copy."
         ) from error
-    return Run(folder, config, task, agent.eval(), ConfidenceStop(manifest["stop_confidence"]))
+    stop_rule: StopRule = ConfidenceStop(manifest["stop_confidence"])
+    if agent.exit_policy is not None and manifest["stop_cost"] is not None:
+        stop_rule = agent.exit_policy.rules[manifest["stop_cost"]]
+    return Run(folder, config, task, agent.eval(), stop_rule)

@@ -1,6 +1,7 @@
 """The patch task: its sensor, agent and reward, built from settings."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,40 +12,35 @@ from activeimg.agents.encoders import FieldEncoder, LookEncoder, Standardise
 from activeimg.agents.memory import MaxMemory
 from activeimg.agents.policies import AdaptivePolicy, FixedPolicy, RandomPolicy
 from activeimg.episodes.environment import SensorEnvironment
-from activeimg.episodes.rewards import AnswerReward
 from activeimg.errors import UserError
 from activeimg.sensors.patches import PatchSensor
+from activeimg.tasks.augment import augment
+from activeimg.tasks.base import Task
 from activeimg.tasks.settings import SensorConfig, TaskConfig
 from activeimg.tasks.summary import DataSummary, as_fields
 
 POSITIONS_PER_SIDE = 24  # an automatic stride aims for no more, but leaves no gaps
 
 
-class PatchTask(nn.Module):
-    """A sensor, a budget and a reward: all that is needed to make environments and an agent.
-
-    Attributes:
-        config: The settings, with every automatic size filled in.
-        looks: The patches in a full episode: the budget, less one for a preview.
-    """
+class PatchTask(Task):
+    """Square regions of an image, perhaps after a binned preview of it."""
 
     def __init__(self, config: TaskConfig, summary: DataSummary) -> None:
-        super().__init__()
         sensor = _fit_to_field(config.sensor, *summary.shape[1:])
-        config = config.model_copy(update={"sensor": sensor})
-        self.config, self.summary = config, summary
-        self.sensor, self.looks = _sensor_and_looks(config, summary.shape)
-        # Greedy is paid each look's gain, and nothing for what comes later.
-        greedy = config.policy == "greedy"
-        self.discount = 0.0 if greedy else config.reward.discount
-        self.reward = AnswerReward(
-            config.reward.cost,
-            1.0 if greedy else config.reward.shaping,
-            _error_costs(config.reward.error_costs, summary.classes),
-        )
+        super().__init__(config.model_copy(update={"sensor": sensor}), summary)
+        self.sensor, self.looks = _sensor_and_looks(self.config, summary.shape)
+        self.preview_acquisitions = int(self.sensor.preview_size is not None)
+        self.full_samples = summary.shape[1] * summary.shape[2]
+        self._action_names = self.sensor.action_names()
+
+    @property
+    def values_per_specimen(self) -> int:
+        return math.prod(self.summary.shape)
+
+    def action_name(self, action: Any) -> str:
+        return self._action_names[action]
 
     def describe(self) -> str:
-        """What a full episode reads, in words."""
         sensor, (_, height, width) = self.sensor, self.summary.shape
         parts = []
         if sensor.preview_size is not None:
@@ -59,12 +55,16 @@ class PatchTask(nn.Module):
     def environment(
         self, images: Tensor, labels: Tensor | None = None, generator: torch.Generator | None = None
     ) -> SensorEnvironment:
-        """Put (B, C, H, W) images behind the sensor."""
         fields = as_fields(images)
         return SensorEnvironment(self.sensor, fields, self.looks, labels, self.reward, generator)
 
+    def training_environment(
+        self, images: Tensor, labels: Tensor, generator: torch.Generator | None = None
+    ) -> SensorEnvironment:
+        fields = augment(as_fields(images), self.config.augment, generator)
+        return self.environment(fields, labels, generator)
+
     def new_agent(self) -> Agent:
-        """An untrained agent for this task's policy."""
         settings, sensor, summary = self.config.agent, self.sensor, self.summary
         mean, std = torch.tensor(summary.mean), torch.tensor(summary.std)
         encoder, policy, preview_encoder = None, None, None
@@ -87,7 +87,7 @@ class PatchTask(nn.Module):
             policy = self._new_policy(preview_encoder)
         memory = MaxMemory(settings.width, self.looks)
         classifier = LinearClassifier(settings.width, len(summary.classes))
-        return Agent(encoder, memory, policy, classifier, preview_encoder)
+        return Agent(encoder, memory, policy, classifier, preview_encoder, self._new_exit_policy())
 
     def _new_policy(self, preview_encoder: FieldEncoder | None) -> nn.Module:
         if self.config.policy == "random":
@@ -142,16 +142,3 @@ def _binned_size(height: int, width: int, samples: int) -> tuple[int, int]:
     """A size of about the field's proportions that holds at most `samples`."""
     rows = min(max(math.isqrt(samples * height // width), 1), height, samples)
     return rows, min(samples // rows, width)
-
-
-def _error_costs(costs: dict[str, dict[str, float]], classes: tuple[str, ...]) -> Tensor:
-    table = 1 - torch.eye(len(classes))
-    for truth, answers in costs.items():
-        for answer, cost in answers.items():
-            for name in {truth, answer} - set(classes):
-                raise UserError(
-                    f"reward.error_costs names '{name}', which is not a class. "
-                    f"The classes are {', '.join(classes)}."
-                )
-            table[classes.index(truth), classes.index(answer)] = cost
-    return table

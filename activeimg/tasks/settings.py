@@ -1,25 +1,44 @@
 """The settings that define a task. Importing this module does not import torch."""
 
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from activeimg.data import DataConfig
 from activeimg.data.config import Size
+from activeimg.tasks.led_settings import (
+    CameraConfig,
+    LedsConfig,
+    LightConfig,
+    OpticsConfig,
+    SpecimenConfig,
+)
+from activeimg.tasks.section import Section
 
-Policy = Literal["adaptive", "greedy", "fixed", "random", "low-res", "full"]
+SharedPolicy = Literal["adaptive", "greedy", "fixed", "random"]
+PatchPolicy = Literal[SharedPolicy, "low-res", "full"]
+LedPolicy = Literal[SharedPolicy, "centre", "bright-field", "dark-field", "dpc", "ring", "full"]
+Policy = Literal[PatchPolicy, LedPolicy]
 POLICIES: tuple[Policy, ...] = get_args(Policy)
+POLICIES_BY_SENSOR: dict[str, tuple[Policy, ...]] = {
+    "patches": get_args(PatchPolicy),
+    "leds": get_args(LedPolicy),
+}
+
+ONLY_FOR = {
+    "patches": ("sensor.patch", "sensor.stride", "sensor.scales", "sensor.preview"),
+    "leds": (
+        *("leds", "optics", "specimen", "camera", "light"),
+        *("augment.led_brightness", "augment.led_shift_mm", "augment.defocus_um"),
+    ),
+}
 
 MAX_BUDGET = 256
 
 
-class Section(BaseModel):
-    """A group of settings that refuses unknown keys."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
 class SensorConfig(Section):
+    kind: Literal["patches", "leds"] = "patches"
+    """The other keys here are for patches. LEDs have sections of their own."""
     patch: PositiveInt | None = None
     """The side of a patch, in pixels. None is a quarter of the shorter side, from 4 to 16."""
     stride: PositiveInt | None = None
@@ -46,7 +65,7 @@ class RewardConfig(Section):
     """Charged for each look, where a right answer earns one."""
     shaping: float = Field(default=1.0, ge=0, le=1)
     """The share of the reward paid look by look, for gains in the true class's probability."""
-    error_costs: dict[str, dict[str, float]] = {}
+    error_costs: dict[str, dict[str, float]] = Field(default_factory=dict)
     """True class → answer → the cost of that error. An error that is not listed costs one."""
     discount: float = Field(default=1.0, ge=0, le=1)
 
@@ -65,6 +84,20 @@ class AugmentConfig(Section):
     """Mirror the specimen. Leave this off where a mirror image has another class."""
     gain: float = Field(default=0.0, ge=0, lt=1)
     """As a share of the brightness. Each channel varies by a further half of it."""
+    led_brightness: float = Field(default=0.0, ge=0, lt=1)
+    """As a share, drawn for each LED."""
+    led_shift_mm: float = Field(default=0.0, ge=0)
+    """Of a simulated LED array, along each axis."""
+    defocus_um: float = Field(default=0.0, ge=0)
+
+
+class StopConfig(Section):
+    rule: Literal["confidence", "learned"] = "confidence"
+    """`learned` gives the agent a stay-or-exit action, which weighs `reward.cost`."""
+    tolerance: float = Field(default=0.005, ge=0, lt=1)
+    """The share of calibration specimens whose early answer may differ from their final one."""
+    confidence: float | None = Field(default=None, ge=0, le=1)
+    """A threshold to use as it is, instead of calibrating one."""
 
 
 class TaskConfig(Section):
@@ -78,3 +111,50 @@ class TaskConfig(Section):
     agent: AgentConfig = AgentConfig()
     reward: RewardConfig = RewardConfig()
     augment: AugmentConfig = AugmentConfig()
+    stop: StopConfig = StopConfig()
+    leds: LedsConfig = LedsConfig()
+    optics: OpticsConfig = OpticsConfig()
+    specimen: SpecimenConfig = SpecimenConfig()
+    camera: CameraConfig = CameraConfig()
+    light: LightConfig = LightConfig()
+
+    @property
+    def led_colours(self) -> int:
+        """The colours that a pattern sets apart. Under a colour camera, every LED is white."""
+        return 1 if self.camera.colour else len(self.leds.wavelengths_nm)
+
+    @property
+    def led_count(self) -> int | None:
+        """The weights in a pattern, where the geometry is known."""
+        return self.leds.position_count and self.leds.position_count * self.led_colours
+
+    @property
+    def policies(self) -> tuple[Policy, ...]:
+        """Those that this sensor can follow."""
+        needs_positions = ("dpc", "ring") if self.leds.layout is None else ()
+        return tuple(x for x in POLICIES_BY_SENSOR[self.sensor.kind] if x not in needs_positions)
+
+    @property
+    def data_to_read(self) -> DataConfig:
+        """`data`, told how many frames the geometry expects in a stack."""
+        if self.data.source != "led-stacks" or self.data.stacks.leds or not self.led_count:
+            return self.data
+        stacks = self.data.stacks.model_copy(update={"leds": self.led_count})
+        return self.data.model_copy(update={"stacks": stacks})
+
+    @model_validator(mode="after")
+    def _suit_the_sensor(self) -> Self:
+        kind = self.sensor.kind
+        if self.policy not in POLICIES_BY_SENSOR[kind]:
+            offered = ", ".join(self.policies)
+            raise ValueError(f"policy is '{self.policy}', which {kind} do not have. Use {offered}")
+        if self.policy not in self.policies:
+            raise ValueError(f"The {self.policy} policy needs the LEDs' positions. Set leds.layout")
+        if kind == "patches" and self.data.source == "led-stacks":
+            raise ValueError("LED stacks need sensor.kind leds. Use the led-stacks preset")
+        for prefix in ONLY_FOR["leds" if kind == "patches" else "patches"]:
+            name, _, key = prefix.partition(".")
+            for changed in getattr(self, name).model_dump(exclude_defaults=True):
+                if key in ("", changed):
+                    raise ValueError(f"{name}.{changed} does nothing when sensor.kind is {kind}")
+        return self

@@ -1,16 +1,18 @@
 """The facts about a data set that an agent is built from."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import torch
+from pydantic import PrivateAttr
 from torch import Tensor
 
 from activeimg.data import Preprocessing, Specimens
 from activeimg.data.specimens import PixelType
 from activeimg.errors import UserError
-from activeimg.tasks.settings import Section
+from activeimg.tasks.section import Section
 
 SAMPLES_FOR_STATISTICS = 2**23
 
@@ -20,6 +22,33 @@ def as_fields(images: Tensor) -> Tensor:
     if images.dtype in (torch.uint8, torch.uint16):
         return images.float().div_(torch.iinfo(images.dtype).max)
     return images.float()
+
+
+class FrameStatistics(Section):
+    """Of the single-LED frames of `count` training specimens, in their stacks' units."""
+
+    count: int
+    mean: tuple[tuple[float, ...], ...]
+    """For each LED and camera channel."""
+    std: tuple[tuple[float, ...], ...]
+    lowest: tuple[float, ...]
+    """For each LED, the lowest mean of a whole frame."""
+    highest: tuple[float, ...]
+
+    @classmethod
+    def of(cls, stacks: Tensor) -> Self:
+        """From (N, L, C, H, W)."""
+        std, mean = torch.std_mean(stacks, dim=(0, 3, 4), correction=0)
+        lowest, highest = stacks.mean((2, 3, 4)).aminmax(dim=0)
+        named = {"mean": mean, "std": std, "lowest": lowest, "highest": highest}
+        return cls.model_validate(
+            {"count": len(stacks)} | {k: x.tolist() for k, x in named.items()}
+        )
+
+
+@dataclass
+class _Sample:
+    fields: Tensor | None = field(default=None, compare=False)
 
 
 class DataSummary(Section):
@@ -34,6 +63,17 @@ class DataSummary(Section):
     preprocessing: Preprocessing | None = None
     """How to read image files. None where the training values did not come straight from files."""
     synthetic: bool = False
+    field_range: tuple[float, float] | None = None
+    """The lowest and highest mean of a whole image."""
+    frames: FrameStatistics | None = None
+    """An LED task fills this in."""
+    _sample: _Sample = PrivateAttr(default_factory=_Sample)
+
+    def sample(self) -> Tensor:
+        """Some of the training images. They are never stored."""
+        if self._sample.fields is None:
+            raise UserError("Make this DataSummary with from_specimens or from_loader.")
+        return self._sample.fields
 
     @property
     def is_dim(self) -> bool:
@@ -45,11 +85,11 @@ class DataSummary(Section):
         """Describe the specimens at the indices `train`, from an even sample of them."""
         every = 1 + len(train) * specimens.images[0].size // SAMPLES_FOR_STATISTICS
         fields = as_fields(torch.from_numpy(specimens.images[train[::every]]))
-        return cls(
+        return cls._of(
+            fields,
             classes=specimens.classes,
             preprocessing=specimens.preprocessing,
             synthetic=specimens.synthetic,
-            **_describe(fields),
         )
 
     @classmethod
@@ -76,10 +116,14 @@ class DataSummary(Section):
                 channels=channels, height=height, width=width, dtype=depth
             )
         names = tuple(map(str, classes))
-        return cls(classes=names, preprocessing=preprocessing, **_describe(fields))
+        return cls._of(fields, classes=names, preprocessing=preprocessing)
 
-
-def _describe(fields: Tensor) -> dict[str, Any]:
-    std, mean = torch.std_mean(fields, dim=(0, 2, 3), correction=0)
-    std = torch.where(std > 0, std, 1.0)  # a constant channel stays finite
-    return {"shape": tuple(fields.shape[1:]), "mean": mean.tolist(), "std": std.tolist()}
+    @classmethod
+    def _of(cls, fields: Tensor, **facts: Any) -> Self:
+        std, mean = torch.std_mean(fields, dim=(0, 2, 3), correction=0)
+        std = torch.where(std > 0, std, 1.0)  # a constant channel stays finite
+        moments = {"shape": tuple(fields.shape[1:]), "mean": mean.tolist(), "std": std.tolist()}
+        field_range = [float(x) for x in fields.mean((1, 2, 3)).aminmax()]
+        summary = cls.model_validate(moments | facts | {"field_range": field_range})
+        summary._sample.fields = fields
+        return summary

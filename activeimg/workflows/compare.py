@@ -1,19 +1,21 @@
 """`activeimg compare`."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from activeimg.errors import UserError
+from activeimg.errors import UnlitPatternError, UserError
 from activeimg.files import write_json
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
 from activeimg.runs.resolve import load_config
-from activeimg.tasks.settings import POLICIES
 from activeimg.workflows.train import check_destination, train
 
 if TYPE_CHECKING:
     from activeimg.evaluation.scores import Scored
+
+log = logging.getLogger(__name__)
 
 
 def compare(
@@ -23,7 +25,7 @@ def compare(
     data: str | Path | None = None,
     seed: int | None = None,
     budget: int | None = None,
-    policies: Sequence[str] = POLICIES,
+    policies: Sequence[str] | None = None,
     split: str = "test",
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
@@ -32,21 +34,22 @@ def compare(
     """Train each policy into `out/<policy>`, then write `comparison.json` and `report.html`.
 
     Args:
+        policies: By default, all that the sensor has.
         split: `test`, or `val` while you are still choosing settings.
 
     The other arguments are as in `train`. Returns the content of `comparison.json`.
     """
     if split not in ("test", "val"):
         raise UserError(f"--split is '{split}'. Use test or val.")
-    if not policies:
-        raise UserError(f"--policies is empty. Choose from {', '.join(POLICIES)}.")
+
+    def settings_of(policy: str | None) -> Config:
+        choices = {"seed": seed, "budget": budget, "policy": policy}
+        return load_config(config, data=data, overrides=overrides, **choices)
+
+    if policies is not None and not policies:
+        raise UserError("--policies is empty. Name some, or leave it out for all.")
     out = Path(out)
-    configs = {
-        name: load_config(
-            config, data=data, overrides=overrides, seed=seed, budget=budget, policy=name
-        )
-        for name in policies
-    }
+    configs = {name: settings_of(name) for name in policies or settings_of("adaptive").policies}
     results = out / "comparison.json", out / "report.html"
     _check_destination(out, results, configs, resume, overwrite)
 
@@ -56,7 +59,13 @@ def compare(
 
     evaluations = {}
     for name, settings in configs.items():
-        run = train(settings, out=out / name, resume=resume, overwrite=overwrite)
+        try:
+            run = train(settings, out=out / name, resume=resume, overwrite=overwrite)
+        except UnlitPatternError as error:
+            if policies:
+                raise
+            log.warning("%s It is left out.", error)
+            continue
         evaluations[name] = score_run(run, None, split)
     scored = {name: evaluation.scored for name, evaluation in evaluations.items()}
     differences = _differences(scored) if "adaptive" in scored else {}

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 MAY_CHANGE_ON_RESUME = (
     "by_policy",
     "data.path",
+    "data.stacks.dark_frame",
     "training.checkpoint_seconds",
     "training.device",
     "wandb",
@@ -56,6 +57,7 @@ def train(
 
     # Imported late, so that a mistake in the settings is reported at once.
     from activeimg.learners.a2c import ActorCritic
+    from activeimg.learners.classical import settle_light
     from activeimg.learners.datamodule import SpecimenDataModule
     from activeimg.learners.fitting import choose_device, fit
     from activeimg.learners.saving import choose_stop_rule, finish_run
@@ -65,7 +67,8 @@ def train(
     # All that can be refused comes before the first write.
     choose_device(config.training)
     datamodule = SpecimenDataModule(config)
-    model = ActorCritic(config, datamodule.summary)
+    settled = settle_light(folder.with_choices(config) if resuming else config, datamodule)
+    model = ActorCritic(settled, datamodule.task.summary)
     record = SplitRecord.of(datamodule.specimens, datamodule.splits)
     if not resuming:
         folder.create(config, overwrite or resume)
@@ -81,7 +84,10 @@ def train(
             return load_run(folder.path)
 
     record.write(folder.split)
+    folder.note({"light": settled.light.model_dump(mode="json")})
     folder.remove_partial_files()
+    for note in datamodule.specimens.notes:
+        log.info(note)
     log.info("%s reads %s.", config.policy, model.task.describe())
     with wandb_logger(config, folder) as logger:
         fit(model, datamodule, folder, logger)
@@ -92,7 +98,7 @@ def check_destination(folder: RunFolder, config: Config, resume: bool, overwrite
     """Refuse a folder that cannot take this run. Returns whether it holds one to continue."""
     if resume and overwrite:
         raise UserError("--resume keeps a run and --overwrite replaces it. Give only one.")
-    if config.data.source == "images" and config.data.path is not None:
+    if config.data.source in ("images", "led-stacks") and config.data.path is not None:
         check_outside_data(folder.path, config.data.path, "--out")
     # A kill can come between claiming a folder and writing its configuration.
     begun = folder.exists and (folder.config.exists() or folder.read_manifest()["finished"])

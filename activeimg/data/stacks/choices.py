@@ -41,6 +41,8 @@ def choose_preprocessing(files: Sequence[StackFile], config: DataConfig) -> Prep
     height, width = config.size or (height, width)
     given_offset = _given_dark_offset(options)
     exposures, unit_seconds = _exposures(files, kept, options)
+    clear_levels = {file.clear_level for file in files}
+    is_rescaled = exposures is not None or unit_seconds is not None or options.values != "intensity"
     return Preprocessing(
         channels=len(kept) * colours,
         height=height,
@@ -55,6 +57,7 @@ def choose_preprocessing(files: Sequence[StackFile], config: DataConfig) -> Prep
         own_dark_offset=given_offset is None,
         exposures=exposures,
         unit_exposure_seconds=unit_seconds,
+        clear_level=clear_levels.pop() if len(clear_levels) == 1 and not is_rescaled else None,
     )
 
 

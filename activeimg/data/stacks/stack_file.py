@@ -29,6 +29,7 @@ class StackFile:
     dark_offset: float | None = None
     exposure_seconds: tuple[float, ...] | None = None
     """One time for each frame."""
+    clear_level: float | None = None
 
     def __post_init__(self) -> None:
         frames, _, height, width = self.shape

@@ -20,6 +20,7 @@ from activeimg.errors import UserError
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPageSeries
 
+ANNOTATIONS = ("dark_offset", "clear_level")
 SECONDS = {"h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6, "us": 1e-6, "ns": 1e-9}
 
 
@@ -47,15 +48,14 @@ def open_tiff(path: Path, expected: Expectation) -> StackFile:
         dtype = series[0].dtype.newbyteorder(tiff.byteorder)
         is_plain = len(series) == 1 and math.prod(shape) == series[0].size
         offset = series[0].dataoffset if is_plain else None
-        dark_offset = exposure_seconds = None
+        dark_offset = exposure_seconds = clear_level = None
         if tiff.ome_metadata:
             ome = ElementTree.fromstring(tiff.ome_metadata)
-            dark_offset = _stated_dark_offset(ome, path)
+            dark_offset, clear_level = (_stated(ome, key, path) for key in ANNOTATIONS)
             exposure_seconds = _stated_exposures(ome, letters[axes.led], shape[axes.led])
     read = partial(_read_stacks, path, axes, dtype, offset)
-    return StackFile(
-        path, axes.stack_shape, dtype, read, axes.specimens, dark_offset, exposure_seconds
-    )
+    stated = dark_offset, exposure_seconds, clear_level
+    return StackFile(path, axes.stack_shape, dtype, read, axes.specimens, *stated)
 
 
 def read_tiff_frames(path: Path) -> np.ndarray:
@@ -181,16 +181,14 @@ def _read_stacks(
     return axes.stacks(pixels)
 
 
-def _stated_dark_offset(ome: ElementTree.Element, path: Path) -> float | None:
-    entry = ome.find(".//{*}MapAnnotation//{*}M[@K='dark_offset']")
+def _stated(ome: ElementTree.Element, key: str, path: Path) -> float | None:
+    entry = ome.find(f".//{{*}}MapAnnotation//{{*}}M[@K='{key}']")
     if entry is None:
         return None
-    offset = _number(entry.text)
-    if not 0 <= offset < math.inf:
-        raise UserError(
-            f"{path} states a dark_offset of '{entry.text}'. Make it a number of 0 or more."
-        )
-    return offset
+    level = _number(entry.text)
+    if not 0 <= level < math.inf:
+        raise UserError(f"{path} states a {key} of '{entry.text}'. Make it a number of 0 or more.")
+    return level
 
 
 def _stated_exposures(

@@ -1,0 +1,1 @@
+"""Microscopes, and the records of what they acquired."""

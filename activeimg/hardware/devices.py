@@ -1,0 +1,62 @@
+"""Opening the devices that a scope file names."""
+
+import runpy
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from activeimg.errors import UserError
+from activeimg.hardware.protocol import Instrument, Lights
+from activeimg.hardware.scope import ScopeConfig
+
+METHODS = ("describe", "light", "dark", "snap", "close")
+
+
+def opener(scope: ScopeConfig, instrument: Instrument | None) -> Callable[[], Instrument]:
+    """A function that opens the scope's devices, or returns the one that the caller opened."""
+    if instrument is not None:
+        if scope.virtual or scope.micro_manager or scope.instrument:
+            raise UserError("An instrument was passed, but the scope names one too. Drop either.")
+        return lambda: _with_methods(instrument)
+    if scope.instrument is not None:
+        factory = users_function(scope.instrument)
+        return lambda: _with_methods(factory())
+    if scope.micro_manager is None:
+        raise UserError("The scope names no devices. Add micro_manager, instrument or virtual.")
+    return lambda: _open_micro_manager(scope)
+
+
+def users_function(reference: str) -> Callable[..., Any]:
+    """Run the user's file, and return what `file.py:name` names in it."""
+    file, _, name = reference.rpartition(":")
+    if not Path(file).is_file():
+        raise UserError(f"'{reference}' must be FILE.py:NAME, with a file that exists.")
+    function = runpy.run_path(file).get(name)
+    if not callable(function):
+        raise UserError(f"{file} defines no function or class named '{name}'.")
+    return function
+
+
+def _with_methods(instrument: Instrument) -> Instrument:
+    if missing := [name for name in METHODS if not callable(getattr(instrument, name, None))]:
+        raise UserError(f"The instrument lacks the methods {', '.join(missing)}.")
+    return instrument
+
+
+def _open_micro_manager(scope: ScopeConfig) -> Instrument:
+    from activeimg.hardware.function_lights import FunctionLights
+    from activeimg.hardware.illuminate import IlluminateArray
+    from activeimg.hardware.micromanager import MicroManager
+
+    assert scope.micro_manager is not None
+    lights: Lights | None = None
+    if scope.illuminate is not None:
+        lights = IlluminateArray(scope.illuminate)
+    elif (own := scope.light_function) is not None:
+        lights = FunctionLights(users_function(own.function), own.count, own.levels, own.colours)
+    try:
+        return MicroManager(scope.micro_manager, lights)
+    except BaseException:
+        if lights is not None:
+            lights.close()
+        raise

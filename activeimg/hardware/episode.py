@@ -1,0 +1,43 @@
+"""One specimen's episode, played by the training loop on a live sensor."""
+
+from collections.abc import Callable
+
+import torch
+
+from activeimg.episodes.environment import SensorEnvironment
+from activeimg.episodes.loop import Decision, rollout
+from activeimg.errors import UnreadableError
+from activeimg.evaluation.outcomes import Outcomes
+from activeimg.hardware.live_sensors import Expose, LiveSensor
+from activeimg.hardware.pixels import Box
+from activeimg.hardware.records import Event
+from activeimg.runs.run import Run
+
+
+def play_specimen(
+    run: Run,
+    sensor: LiveSensor,
+    expose: Expose,
+    key: str,
+    box: Box | None,
+    early_stop: bool,
+    watch: Callable[[Decision], None] = lambda decision: None,
+) -> Event:
+    """The log's `answer` or `unreadable` event. The key seeds a random policy."""
+    generator = torch.Generator().manual_seed(int(key.replace("-", "")))
+    environment = SensorEnvironment(sensor, torch.zeros(1), run.task.looks, repeats=sensor.repeats)
+    rule = run.stop_rule if early_stop else None
+    try:
+        sensor.begin(expose, box)
+        with torch.inference_mode():
+            episodes = rollout(
+                run.agent, environment, stop_rule=rule, generator=generator, watch=watch
+            )
+        sensor.finish()
+    except UnreadableError as reason:
+        return {"event": "unreadable", "reason": str(reason)}
+    outcomes = Outcomes.of(episodes, run.task.preview_acquisitions)
+    if not torch.from_numpy(outcomes.probabilities).isfinite().all():
+        return {"event": "unreadable", "reason": "its frames gave no finite class probabilities"}
+    belief = outcomes.probabilities[0, -1].tolist()
+    return {"event": "answer", **outcomes.answer(0, run.task), "class_probabilities": belief}

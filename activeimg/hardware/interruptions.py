@@ -1,0 +1,55 @@
+"""Ctrl-C and termination, held back while they could leave a light on or lose a frame."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+
+
+class Interruptions:
+    """Turns the first signal into an exception, and ignores the rest so that cleaning up ends."""
+
+    def __init__(self) -> None:
+        self._holds = 0
+        self._waiting: int | None = None
+        self._raised = False
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Only the main thread receives signals, so elsewhere this does nothing."""
+        numbers = [getattr(signal, name) for name in SIGNAL_NAMES if hasattr(signal, name)]
+        in_main = threading.current_thread() is threading.main_thread()
+        before = {
+            number: signal.signal(number, self._handle)
+            for number in numbers
+            if in_main and signal.getsignal(number) not in (signal.SIG_IGN, None)
+        }
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+        if not self._holds:
+            self.raise_waiting()
+
+    def raise_waiting(self) -> None:
+        if self._waiting is not None and not self._raised:
+            self._raised = True
+            is_ctrl_c = self._waiting == signal.SIGINT
+            raise KeyboardInterrupt if is_ctrl_c else SystemExit(128 + self._waiting)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        self._waiting = self._waiting or number
+        if not self._holds:
+            self.raise_waiting()

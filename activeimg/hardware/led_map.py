@@ -1,0 +1,63 @@
+"""Which of an instrument's lights stands for each of a model's LEDs."""
+
+import numpy as np
+
+from activeimg.errors import UserError
+from activeimg.hardware.protocol import Lighting
+from activeimg.hardware.scope import ScopeLedsConfig
+from activeimg.optics.geometry import LedArray, orientation
+
+
+def match_leds(
+    leds: LedArray, lighting: Lighting, settings: ScopeLedsConfig, in_order: np.ndarray | None
+) -> np.ndarray:
+    """(L,) indices of lights.
+
+    Args:
+        in_order: (L,), the match if the instrument numbers its lights as the training stacks did.
+            None if their counts differ.
+    """
+    colours = np.arange(lighting.count) * lighting.colours // lighting.count
+    if settings.map is None and leds.colours.max() + 1 != lighting.colours:
+        raise UserError(
+            f"The run's LEDs have {leds.colours.max() + 1} colour(s), but the instrument's have "
+            f"{lighting.colours}. Choose its colours in the scope file, or give leds.map."
+        )
+    turn = orientation(settings.mirror, settings.rotation_deg)
+    seen = (
+        None if lighting.sines is None else np.tile(lighting.sines, (lighting.colours, 1)) @ turn.T
+    )
+    if settings.map is not None:
+        lights = np.array(settings.map)
+        if len(set(settings.map)) != len(leds) or len(lights) != len(leds):
+            raise UserError(f"leds.map must name {len(leds)} different lights, one for each LED.")
+        if lights.max() >= lighting.count:
+            raise UserError(f"leds.map names light {lights.max()} of only {lighting.count}.")
+    elif leds.sines is not None and seen is not None:
+        distances = np.linalg.norm(leds.sines[:, None] - seen, axis=2)
+        lights = np.where(leds.colours[:, None] == colours, distances, np.inf).argmin(axis=1)
+    elif in_order is None:
+        raise UserError(
+            f"The run has {len(leds)} LEDs and the instrument {lighting.count}, and they cannot be "
+            "matched by position. Give leds.map in the scope file."
+        )
+    elif np.allclose(turn, np.eye(2)):
+        lights = in_order
+    elif (order := leds.permutation(turn.T)) is not None:
+        lights = in_order[order]
+    else:
+        raise UserError(
+            "leds.mirror and leds.rotation_deg need an array whose known positions fall on one "
+            "another when it is turned so. Align the array, or give leds.map."
+        )
+    if leds.sines is not None and seen is not None:
+        errors = np.linalg.norm(leds.sines - seen[lights], axis=1)
+        if errors.max() > settings.tolerance_na or len(set(lights.tolist())) < len(lights):
+            x, y = leds.sines[errors.argmax()]
+            raise UserError(
+                f"The instrument has no light of its own for the run's LED {errors.argmax()}, at "
+                f"NA ({x:.3f}, {y:.3f}): the nearest is {errors.max():.3f} away, and "
+                f"leds.tolerance_na is {settings.tolerance_na:g}. Check the array's distance, or "
+                "train with its geometry."
+            )
+    return lights

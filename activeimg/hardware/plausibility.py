@@ -1,0 +1,131 @@
+"""Whether frames can be what their actions should have given. Darkness alone is often normal."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from activeimg.errors import UnreadableError
+from activeimg.hardware.pixels import Box
+from activeimg.tasks.leds import LedTask
+from activeimg.tasks.summary import DataSummary
+
+NOISE_MARGIN = 4.5  # standard deviations
+STRAY_LIGHT = 0.2  # of the dose
+PROBE_PHOTONS = 10
+SATURATED_SHARE = 0.02
+BLANK_SHARE = 0.9
+NO_LIGHT = "a frame is far darker than its exposure should give, so the light may have failed"
+TOO_MUCH_LIGHT = "a frame is far brighter than its exposure should give"
+SATURATED = "the camera is saturated"
+
+
+class LedExpectation:
+    """Brightness adds over LEDs, so the training frames' range bounds that of any pattern."""
+
+    def __init__(self, task: LedTask, max_count: int) -> None:
+        frames, sensor, limits = task.summary.frames, task.sensor, task.config.augment
+        assert frames is not None
+        spread = limits.gain + limits.led_brightness
+        self.max_count, self.stray = max_count, STRAY_LIGHT * task.dose
+        self.lowest = sensor.photons * np.clip(frames.lowest, 0, None) * max(1 - spread, 0)
+        self.highest = sensor.photons * np.array(frames.highest) * (1 + spread)
+        self.slack = _slack(frames.count)
+        self.read_variance = sensor.camera.read_noise**2 + sensor.camera.electrons_per_count**2 / 12
+        self.pixels = math.prod(sensor.shape[1:])
+        self.dark_noise = NOISE_MARGIN * (self.read_variance / self.pixels) ** 0.5
+        peaks = (task.frame_mean + 4 * task.frame_std).amax(1).numpy()
+        self.saturates = peaks * (1 + spread) / sensor.camera.full_well
+
+    def check(self, weights: np.ndarray, electrons: np.ndarray, counts: np.ndarray) -> bool:
+        """Returns whether the frame shows that the light works. A faint one may not."""
+        if counts.max() >= self.max_count and weights @ self.saturates < 1:
+            _check_saturation(counts, self.max_count, SATURATED_SHARE)
+        mean = float(electrons.sum()) / self.pixels
+        lowest, highest = float(weights @ self.lowest), float(weights @ self.highest)
+        noise = NOISE_MARGIN * ((lowest + self.read_variance) / self.pixels) ** 0.5
+        if mean < min(lowest / self.slack, lowest - noise) and lowest > noise:
+            raise UnreadableError(NO_LIGHT)
+        if mean > highest * self.slack + self.stray + noise:
+            raise UnreadableError(TOO_MUCH_LIGHT)
+        return mean > max(self.dark_noise, lowest / self.slack)
+
+    def probe(self) -> tuple[np.ndarray, float]:
+        """The brightest LED's pattern, and how many doses of it cannot be taken for darkness."""
+        brightest = np.arange(len(self.lowest)) == self.lowest.argmax()
+        needed = 4 * max(self.dark_noise, PROBE_PHOTONS / self.pixels)
+        return brightest.astype(float), max(needed / max(self.lowest.max(), 1e-9), 1)
+
+    def check_probe(self, electrons: np.ndarray) -> None:
+        if electrons.mean() <= self.dark_noise:
+            raise UnreadableError(NO_LIGHT)
+
+
+class Sighting(NamedTuple):
+    part: Box | None
+    """None is the whole field."""
+    counts: np.ndarray
+    values: np.ndarray
+    """On the scale of the training images."""
+
+
+class PatchExpectation:
+    """Only a whole field has a known range of brightness.
+
+    Args:
+        white, dark: The counts that stand for 1, and that are read without light.
+    """
+
+    def __init__(self, summary: DataSummary, white: float, dark: float, max_count: int) -> None:
+        typical = float(np.mean(summary.mean))
+        lowest, highest = summary.field_range or (typical / 5, 1.0)
+        self.max_count, self.dark = max_count, dark / white
+        self.too_dark = self.dark + (lowest - self.dark) / 2 if lowest > self.dark else -np.inf
+        self.too_bright = 2 * highest
+        # Fields of white background are saturated in the training images too.
+        self.saturated_share = 0.5 if highest < 0.5 * max_count / white else 0.999
+
+    def is_blank(self, seen: Sighting) -> bool:
+        is_saturated = (seen.counts >= self.max_count).mean() > BLANK_SHARE
+        return bool(is_saturated or seen.values.mean() < self.too_dark)
+
+    def is_doubtful(self, seen: Sequence[Sighting], size: tuple[int, int]) -> bool:
+        """Whether a patch is blank where the preview was not or, without one, the last is blank."""
+        first, *later = seen
+        if first.part is not None:
+            return self.is_blank(seen[-1])
+        bins_per_pixel = np.divide(first.values.shape[1:], size)
+        for patch in filter(self.is_blank, later):
+            corner, sides = np.reshape(patch.part or (0, 0, *size), (2, 2))
+            top, left = np.floor(corner * bins_per_pixel).astype(int).clip(min=0)
+            bottom, right = np.ceil((corner + sides) * bins_per_pixel).astype(int)
+            foreseen = first.values[:, top:bottom, left:right].mean() - self.dark
+            if not foreseen / 4 <= patch.values.mean() - self.dark <= foreseen * 1.25:
+                return True
+        return False
+
+    def check_field(self, seen: Sighting) -> None:
+        if seen.counts.max() >= self.max_count:
+            _check_saturation(seen.counts, self.max_count, self.saturated_share)
+        if (mean := seen.values.sum() / seen.values.size) < self.too_dark:
+            raise UnreadableError(NO_LIGHT)
+        if mean > self.too_bright:
+            raise UnreadableError(TOO_MUCH_LIGHT)
+
+    def check_repeat(self, first: Sighting, second: Sighting) -> None:
+        """The same part of a specimen must look much the same twice."""
+        if (first.counts >= self.max_count).mean() < BLANK_SHARE / 2:
+            _check_saturation(second.counts, self.max_count, BLANK_SHARE)
+        if second.values.mean() - self.dark < (first.values.mean() - self.dark) / 3:
+            raise UnreadableError(NO_LIGHT)
+
+
+def _check_saturation(counts: np.ndarray, max_count: int, share: float) -> None:
+    if (counts >= max_count).mean() > share:
+        raise UnreadableError(SATURATED)
+
+
+def _slack(specimens: int) -> float:
+    """The factor by which a new specimen may lie outside the range of so many."""
+    return 2 + 100 / specimens

@@ -1,0 +1,1 @@
+"""LED geometry, image formation, camera noise and classical patterns."""

@@ -1,0 +1,112 @@
+"""`activeimg acquire`."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from activeimg.episodes.loop import Decision
+from activeimg.hardware.episode import play_specimen
+from activeimg.hardware.live_sensors import LiveSensor, live_sensor
+from activeimg.hardware.opening import Positions, opened, read_places
+from activeimg.hardware.protocol import Instrument
+from activeimg.hardware.records import Event, Record
+from activeimg.hardware.rig import Rig
+from activeimg.hardware.scope import Scope, load_scope
+from activeimg.hardware.sites import Detector
+from activeimg.hardware.survey import Survey, Visit, totals
+from activeimg.reporting.live import LiveView, live_view
+from activeimg.reporting.results import ResultTables
+from activeimg.runs.inputs import Given
+from activeimg.runs.run import Run, load_run
+
+log = logging.getLogger(__name__)
+
+
+def acquire(
+    run: str | Path | Run,
+    *,
+    scope: Scope,
+    out: str | Path,
+    data: Given | None = None,
+    positions: Positions | None = None,
+    detector: str | Detector | None = None,
+    instrument: Instrument | None = None,
+    limit: int | None = None,
+    early_stop: bool = True,
+    live: bool = False,
+    resume: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Drive an instrument with a trained policy, and write its records and `results.csv`.
+
+    Args:
+        scope: `virtual`, a scope file, or its settings.
+        data: The virtual scope's specimens. None is the run's test split.
+        positions: A table of stage positions or boxes. None is the field now in view.
+        detector: Finds the specimens in one frame of each position, as `file.py:name` or itself.
+        instrument: One that is already open, in place of the scope's devices. It is closed after.
+        limit: Visit only so many positions.
+        live: Show each frame, pattern and belief on standard error.
+        resume: Continue the record in `out`.
+        overrides: The scope's settings by dotted key, such as `{"virtual.noise": False}`.
+
+    Returns the totals of the whole record.
+    """
+    record, settings = Record(out), load_scope(scope, overrides)
+    record.check_free(resume)
+    sites, detector = read_places(positions, detector, limit)
+    run = load_run(run)
+    with opened(settings, run, instrument, data) as scope_in_use:
+        guard = scope_in_use.guard
+        rig = Rig.of(guard.description, guard.scope)
+        sensor = live_sensor(run, rig)
+        survey = Survey(guard, record, sites or scope_in_use.own_sites, detector)
+        survey.check_boxes(sensor.pixels, sensor.finding_light)
+        job = {"command": "acquire", "run": run.identity(), "early_stop": early_stop}
+        record.begin(job | survey.fingerprint, rig)
+        results = ResultTables(record)
+        view = (
+            live_view(run, sensor, slowly=settings.virtual is not None) if live else nullcontext()
+        )
+        with record.writing(), results.kept_current(), view as shown:
+            for key, site in survey.remaining(sensor.finding_light, limit):
+                with survey.visit(key, site) as visit:
+                    result = _play(run, sensor, visit, early_stop, shown)
+                results.add(result)
+    return totals(record)
+
+
+def _play(
+    run: Run, sensor: LiveSensor, visit: Visit, early_stop: bool, view: LiveView | None
+) -> Event:
+    def watch(decision: Decision) -> None:
+        elapsed_ms = visit.ms_since_frame()
+        visit.note_later("decision", lambda: _describe(run, decision) | {"decision_ms": elapsed_ms})
+        if view is not None and decision.class_logits is not None:
+            view.show_belief(decision.class_logits[0].softmax(0).tolist())
+
+    if view is not None:
+        view.begin(visit.site.name)
+        visit.on_frame = view.show_frame
+    result = play_specimen(run, sensor, visit.expose, visit.key, visit.site.box, early_stop, watch)
+    result = {"file": visit.site.name, "acquisitions": len(visit.frames), **result}
+    visit.note(**result)
+    if view is not None:
+        view.end(result)
+    if result["event"] == "unreadable":
+        log.warning("%s is unreadable: %s.", visit.site.name, result["reason"])
+    return result
+
+
+def _describe(run: Run, decision: Decision) -> Event:
+    stop, choice = bool(decision.stop), decision.choice.numpy()[0]
+    logits, spread = decision.class_logits, decision.distribution.parameters[0].tolist()
+    return {
+        "class_probabilities": None if logits is None else logits[0].softmax(0).tolist(),
+        "stop": stop,
+        "action": None if stop else run.task.action_name(choice),
+        "choice": None if stop else choice.tolist(),
+        "action_probabilities": None if stop or choice.ndim else spread,
+    }

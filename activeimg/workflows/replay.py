@@ -1,0 +1,71 @@
+"""`activeimg replay`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from activeimg.errors import UserError
+from activeimg.hardware.episode import play_specimen
+from activeimg.hardware.guard import Light
+from activeimg.hardware.live_sensors import LiveSensor, Purpose, live_sensor
+from activeimg.hardware.pixels import Box
+from activeimg.hardware.protocol import Region
+from activeimg.hardware.records import Event, Record
+from activeimg.hardware.survey import lit_levels
+from activeimg.runs.run import Run, load_run
+
+COMPARED = ("event", "label", "actions", "reason")
+
+
+class _DivergedError(Exception):
+    """The policy asked for an exposure that the record does not hold."""
+
+
+def replay(run: str | Path | Run, record: str | Path) -> dict[str, Any]:
+    """Give a record's raw frames to its run again, with no instrument.
+
+    Returns `n`, the specimens replayed, and `different`, the names of any for which the run now
+    asks for another exposure or gives another answer.
+    """
+    run, stored = load_run(run), Record(record)
+    manifest = stored.read_manifest()
+    if manifest.get("run") != json.loads(json.dumps(run.identity())):
+        raise UserError(f"The record in {record} was not acquired by the run in {run.folder.path}.")
+    sensor, count, different = live_sensor(run, stored.read_rig()), 0, []
+    for events in _finished_visits(stored):
+        count += 1
+        if not _agrees(run, sensor, stored, events, manifest["early_stop"]):
+            different.append(events[0]["name"])
+    return {"n": count, "different": different}
+
+
+def _finished_visits(record: Record) -> Iterator[list[Event]]:
+    events: list[Event] = []
+    for event in record.events():
+        events = [event] if event["event"] == "visit" else [*events, event]
+        if event["event"] in ("answer", "unreadable"):
+            yield events
+
+
+def _agrees(
+    run: Run, sensor: LiveSensor, record: Record, events: list[Event], early_stop: bool
+) -> bool:
+    visit, requests = events[0], [event for event in events if event["event"] == "frame"]
+    exposures = zip(requests, record.read_frames(visit["file"]) if requests else [], strict=False)
+
+    def expose(light: Light, region: Region, purpose: Purpose) -> np.ndarray:
+        request, counts = next(exposures, (None, None))
+        asked = {"region": list(region), "levels": lit_levels(light)}
+        if request is None or counts is None or any(request[key] != asked[key] for key in asked):
+            raise _DivergedError
+        return counts
+
+    try:
+        box = visit["box"] and Box(*visit["box"])
+        result = play_specimen(run, sensor, expose, visit["key"], box, early_stop)
+    except _DivergedError:
+        return False
+    return all(result.get(key) == events[-1].get(key) for key in COMPARED)

@@ -1,0 +1,55 @@
+import pytest
+from instruments import Spy, bench_for, events, marked_images, results
+from support import QUICK, bar_images, led_config
+
+import activeimg
+
+BARS = bar_images(8, seed=1)[0]
+
+
+@pytest.fixture(scope="module")
+def blind_run(bar_folder, tmp_path_factory):
+    """Patches of a black field without a preview, most of which show nothing."""
+    overrides = {**QUICK, "sensor.preview": None, "sensor.patch": 3, "policy": "random"}
+    return activeimg.train(
+        "images", data=bar_folder, out=tmp_path_factory.mktemp("blind"), overrides=overrides
+    )
+
+
+@pytest.mark.parametrize(("gain", "reason"), [(0, "light may have failed"), (1e6, "saturated")])
+def test_a_dead_or_blinding_light_gives_no_answer(
+    led_run, marked_run, marked_folder, tmp_path, gain, reason
+):
+    for run, data in ((led_run, BARS), (marked_run, marked_images(marked_folder, 8))):
+        out = tmp_path / run.config.sensor.kind
+        totals = activeimg.acquire(run, scope={"virtual": {"gain": gain}}, data=data, out=out)
+        assert totals["unreadable"] == 8
+        assert {(row["label"], row["confidence"]) for row in results(out)} == {("unreadable", "")}
+        assert (out / "unreadable.csv").read_text(encoding="utf-8").count(reason) == 8
+        assert activeimg.replay(run, out) == {"n": 8, "different": []}
+
+
+def test_black_patches_are_normal_until_the_light_dies(blind_run, tmp_path):
+    clean = activeimg.acquire(blind_run, scope="virtual", data=BARS, out=tmp_path / "clean")
+    assert (clean["unreadable"], clean["checking_exposures"] > 0) == (0, True)
+
+    instrument, arguments = bench_for(blind_run, BARS)
+
+    def die_after_two_frames(name, number, when):
+        since_move = spy.calls[::-1].index("move") if "move" in spy.calls else 0
+        if (name, when) == ("snap", "before") and since_move > 6:
+            instrument.dark()
+
+    spy = Spy(instrument, die_after_two_frames)
+    totals = activeimg.acquire(
+        blind_run, instrument=spy, out=tmp_path / "dying", early_stop=False, **arguments
+    )
+    assert totals["unreadable"] == 8
+
+
+@pytest.mark.parametrize("dose", [0.05, 20])
+def test_faint_dark_field_frames_are_normal(bar_folder, tmp_path, dose):
+    config = led_config(policy="dark-field", light__dose=dose, training__episodes=32)
+    run = activeimg.train(config, data=bar_folder, out=tmp_path / "run")
+    activeimg.acquire(run, scope="virtual", out=tmp_path / "out", early_stop=False)
+    assert len(events(tmp_path / "out", "answer")) == 40
