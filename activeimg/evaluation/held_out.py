@@ -55,8 +55,13 @@ class Evaluation:
 
 def score_run(run: Run, data: str | Path | None, split: str) -> Evaluation:
     """Play one episode for each specimen of a split."""
-    specimens, indices, split, n_trained_on, record = _find_split(run, data, split)
+    if split not in SPLITS:
+        raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
+    record, specimens, trained_on = _open_data(run, data)
     labels = _labels_of_run(specimens, run.classes)
+    split, indices = _choose(record, specimens, split, len(trained_on))
+    n_trained_on = int(np.isin(indices, trained_on).sum()) if len(record) else None
+
     groups = None if specimens.groups is None else [specimens.groups[i] for i in indices]
     outcomes = play(run.agent, run.task, specimens.images, indices)
     scored = Scored(outcomes, labels[indices], groups, run.stop_rule, run.task)
@@ -68,20 +73,15 @@ def score_run(run: Run, data: str | Path | None, split: str) -> Evaluation:
 
 def choose_specimens(run: Run, data: str | Path | None, split: str) -> tuple[Specimens, np.ndarray]:
     """The data that `score_run` would read, and the indices that it would play."""
-    return _find_split(run, data, split)[:2]
+    record, specimens, trained_on = _open_data(run, data)
+    return specimens, _choose(record, specimens, split, len(trained_on))[1]
 
 
-def _find_split(
-    run: Run, data: str | Path | None, split: str
-) -> tuple[Specimens, np.ndarray, str, int | None, SplitRecord]:
-    if split not in SPLITS:
-        raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
+def _open_data(run: Run, data: str | Path | None) -> tuple[SplitRecord, Specimens, np.ndarray]:
+    """The last result is the indices of the specimens that the run was trained on."""
     record = SplitRecord.read(run.folder.split)
     specimens = _load(run, _data_config(run, data, knows_its_data=len(record) > 0))
-    trained_on, _ = record.locate("train", specimens)
-    split, indices = _choose(record, specimens, split, len(trained_on))
-    n_trained_on = int(np.isin(indices, trained_on).sum()) if len(record) else None
-    return specimens, indices, split, n_trained_on, record
+    return record, specimens, record.locate("train", specimens)[0]
 
 
 def _caveats(evaluation: Evaluation, record: SplitRecord) -> Iterator[str]:

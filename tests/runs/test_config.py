@@ -2,16 +2,16 @@ import pytest
 
 from activeimg import UserError, load_config
 from activeimg.tasks.preset_files import preset_names
-from activeimg.tasks.settings import POLICIES
 
 
 @pytest.mark.parametrize("preset", preset_names())
 def test_a_preset_uses_a_cnn_and_gives_every_policy_the_same_task(preset):
-    configs = [load_config(preset, policy=policy) for policy in POLICIES]
-    assert [config.policy for config in configs] == list(POLICIES)
+    policies = load_config(preset).policies
+    configs = [load_config(preset, policy=policy) for policy in policies]
+    assert [config.policy for config in configs] == list(policies)
     for config in configs:
         assert config.agent.encoder == "cnn"
-        for key in ("data", "budget", "sensor", "agent", "stop"):
+        for key in ("data", "budget", "sensor", "agent", "stop", "light", "camera"):
             assert getattr(config, key) == getattr(configs[0], key)
 
 

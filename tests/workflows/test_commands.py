@@ -15,7 +15,6 @@ from support import MARK_CLASSES, QUICK_FLAGS, write_marked_folder
 
 import activeimg
 from activeimg.cli.main import main
-from activeimg.tasks.settings import POLICIES
 
 
 @pytest.fixture
@@ -224,7 +223,14 @@ def test_the_demo_compares_every_policy_and_says_that_it_is_synthetic(run, refus
     comparison = run(*command, "--json")
 
     assert comparison == json.loads((tmp_path / "comparison.json").read_bytes())
-    assert tuple(comparison["policies"]) == POLICIES
+    assert tuple(comparison["policies"]) == (
+        "adaptive",
+        "greedy",
+        "fixed",
+        "random",
+        "low-res",
+        "full",
+    )
     assert comparison["policies"]["fixed"] == activeimg.evaluate(tmp_path / "fixed")
     adaptive, full = (comparison["policies"][name]["accuracy"] for name in ("adaptive", "full"))
     difference = comparison["differences"]["full"]["full_budget"]["difference"]
