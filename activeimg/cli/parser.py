@@ -43,6 +43,8 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
     if arguments[0] in ("demo", "inspect", "train", "compare", *SCOPE_COMMANDS):
         arguments, overrides = _take_overrides(arguments)
     options = vars(parser.parse_args(arguments))
+    if "calibration" in options:
+        overrides["calibration"] = options.pop("calibration")
     if options.pop("wandb", False):
         overrides["wandb.enabled"] = True
     return {**options, "overrides": overrides} if overrides else options
@@ -167,6 +169,7 @@ def _add_scope(parser: _Parser) -> None:
 def _add_survey(parser: _Parser) -> None:
     _add_scope(parser)
     parser.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
+    parser.add_argument("--calibration", metavar="NPZ", help="default: the scope file's")
     parser.add_argument("--positions", metavar="CSV", help="a table of stage positions or boxes")
     parser.add_argument("--detector", metavar="FILE.py:NAME", help="finds specimens in a frame")
     parser.add_argument("--limit", type=int, metavar="N", help="visit only the first N positions")

@@ -174,7 +174,8 @@ def _tiff_stacks(tiff: "TiffFile", name: str) -> list["TiffPageSeries"]:
     if stacks[0].dtype.name not in ("bool", "uint8", "uint16"):
         raise UserError(
             f"{name} holds {stacks[0].dtype.name} pixels. "
-            "Save it with unsigned 8- or 16-bit pixels, on one scale for all images."
+            "Save it with unsigned 8- or 16-bit pixels, on one scale for all images. "
+            "If it is an LED stack, set data.source to led-stacks."
         )
     height, width = pages[0].imagelength, pages[0].imagewidth
     pixels = sum(s.size // (3 if s.keyframe.samplesperpixel == 3 else 1) for s in stacks)

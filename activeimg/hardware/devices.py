@@ -1,6 +1,7 @@
 """Opening the devices that a scope file names."""
 
 import runpy
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ def users_function(reference: str) -> Callable[..., Any]:
     file, _, name = reference.rpartition(":")
     if not Path(file).is_file():
         raise UserError(f"'{reference}' must be FILE.py:NAME, with a file that exists.")
+    if (folder := str(Path(file).absolute().parent)) not in sys.path:
+        sys.path.append(folder)  # as for a script, its neighbours can be imported
     function = runpy.run_path(file).get(name)
     if not callable(function):
         raise UserError(f"{file} defines no function or class named '{name}'.")

@@ -17,6 +17,9 @@ from activeimg.hardware.protocol import Description, Instrument, Region
 from activeimg.hardware.scope import ScopeConfig
 
 DARK_ATTEMPTS = 2
+MAY_BE_ON = (
+    "THE LIGHT MAY BE ON: the instrument did not confirm that it is off. Switch it off by hand."
+)
 
 Position = tuple[float, float]
 """The stage's x and y in µm."""
@@ -54,8 +57,6 @@ class Exposure:
     region: Region
     counts: np.ndarray
     """(C, rows, columns)."""
-    spent: Spent
-    """From asking for light until it was confirmed off, so more than the exposure needed."""
     call_ms: dict[str, float]
 
 
@@ -67,10 +68,8 @@ def guarded(open_instrument: Callable[[], Instrument], scope: ScopeConfig) -> It
         guard = None
         try:
             with interruptions.held():
-                instrument = thread.submit("opening", open_instrument)
-                guard = Guard(
-                    instrument.result(scope.timing.slow_timeout_s), scope, thread, interruptions
-                )
+                instrument = _open(thread, open_instrument, scope.timing.slow_timeout_s)
+                guard = Guard(instrument, scope, thread, interruptions)
             guard.start()
             yield guard
         finally:
@@ -80,6 +79,13 @@ def guarded(open_instrument: Callable[[], Instrument], scope: ScopeConfig) -> It
                         guard.close()
                 finally:
                     thread.stop()
+
+
+def _open(thread: DeviceThread, opening: Callable[[], Instrument], timeout_s: float) -> Instrument:
+    try:
+        return thread.submit("opening", opening).result(timeout_s)
+    except DeviceError as error:
+        raise LightMayBeOnError(f"{error} {MAY_BE_ON}") from error
 
 
 class Guard:
@@ -134,20 +140,22 @@ class Guard:
         return self._call_ms.pop("move")
 
     def expose(
-        self, light: Light, region: Region, keep: Callable[[Exposure], None] | None = None
+        self,
+        light: Light,
+        region: Region,
+        keep: Callable[[Spent, Exposure | None], None] | None = None,
     ) -> Exposure:
         """Light, snap and switch off.
 
         Args:
-            keep: Is given the frame once it exists, even if what follows fails or is interrupted.
+            keep: Is given the light spent and any frame, even after a failure or a signal.
         """
         planned = self._check(light, region)
         self._call_ms, exposure, started = {}, None, time.perf_counter()
-        spent = Spent()
         with self.interruptions.held():
             try:
                 counts = self._snap_in(light, region)
-                exposure = Exposure(light, region, counts, spent, self._call_ms)
+                exposure = Exposure(light, region, counts, self._call_ms)
                 self._call("dark")
             except BaseException:
                 self._switch_off()
@@ -155,11 +163,11 @@ class Guard:
             finally:
                 # A virtual scope's exposures take no time, and its computing is not light.
                 elapsed_ms = 0 if self.scope.virtual else 1000 * (time.perf_counter() - started)
-                spent.light_ms = max(planned.light_ms, elapsed_ms) * bool(planned.light_ms)
-                spent.dose = spent.light_ms * light.photons_per_ms
+                light_ms = max(planned.light_ms, elapsed_ms) * bool(planned.light_ms)
+                spent = Spent(light_ms, light_ms * light.photons_per_ms)
                 self.spent[self.position].add(spent)
-                if exposure is not None and keep is not None:
-                    keep(exposure)
+                if keep is not None:
+                    keep(spent, exposure)
         return exposure
 
     def close(self) -> None:
@@ -169,10 +177,7 @@ class Guard:
             if not closing.succeeds(self.scope.timing.timeout_s):
                 log.warning("The instrument did not close cleanly.")
         if not is_dark:
-            raise LightMayBeOnError(
-                "THE LIGHT MAY BE ON: the instrument did not confirm that it is off. "
-                "Switch it off by hand."
-            )
+            raise LightMayBeOnError(MAY_BE_ON)
 
     def _snap_in(self, light: Light, region: Region) -> np.ndarray:
         timing = self.scope.timing

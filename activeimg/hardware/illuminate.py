@@ -11,7 +11,7 @@ import numpy as np
 from activeimg.errors import DeviceError, UserError
 from activeimg.hardware.driver_settings import IlluminateConfig
 from activeimg.hardware.function_lights import checked_levels
-from activeimg.hardware.protocol import Lighting
+from activeimg.hardware.protocol import COLOURS_NM, Lighting
 
 OLDEST_VERSION = 2.30
 LEVELS = 256  # whatever bit depth the board reports
@@ -147,7 +147,9 @@ class IlluminateArray:
             positions_mm[:, 2] += self._config.distance_mm - positions_mm[0, 2]
         sines = positions_mm[:, :2] / np.linalg.norm(positions_mm, axis=1, keepdims=True)
         colours = self._channels if self._config.colour == "all" else 1
-        return Lighting(self._positions * colours, LEVELS, colours, sines)
+        shown = [nm for name, nm in COLOURS_NM.items() if self._config.colour in (name, "all")]
+        wavelengths_nm = tuple(shown) if self._channels == 3 and shown else None
+        return Lighting(self._positions * colours, LEVELS, colours, sines, wavelengths_nm)
 
     def _configure(self) -> None:
         self._drive = self._drawn = None

@@ -1,4 +1,4 @@
-"""Ctrl-C and termination, held back while they could leave a light on or lose a frame."""
+"""Ctrl-C, Ctrl-Z and termination, held back while they could leave a light on or lose a frame."""
 
 import signal
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK", "SIGTSTP")
 
 
 class Interruptions:
@@ -15,7 +15,7 @@ class Interruptions:
     def __init__(self) -> None:
         self._holds = 0
         self._waiting: int | None = None
-        self._raised = False
+        self._raised = self._suspending = False
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -40,8 +40,7 @@ class Interruptions:
             yield
         finally:
             self._holds -= 1
-        if not self._holds:
-            self.raise_waiting()
+        self._act()
 
     def raise_waiting(self) -> None:
         if self._waiting is not None and not self._raised:
@@ -50,6 +49,16 @@ class Interruptions:
             raise KeyboardInterrupt if is_ctrl_c else SystemExit(128 + self._waiting)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        self._waiting = self._waiting or number
-        if not self._holds:
-            self.raise_waiting()
+        if signal.Signals(number).name == "SIGTSTP":
+            self._suspending = True
+        else:
+            self._waiting = self._waiting or number
+        self._act()
+
+    def _act(self) -> None:
+        if self._holds:
+            return
+        if self._suspending:
+            self._suspending = False
+            signal.raise_signal(signal.SIGSTOP)
+        self.raise_waiting()

@@ -6,10 +6,17 @@ from activeimg.errors import UserError
 from activeimg.hardware.protocol import Lighting
 from activeimg.hardware.scope import ScopeLedsConfig
 from activeimg.optics.geometry import LedArray, orientation
+from activeimg.tasks.settings import TaskConfig
+
+SAME_COLOUR_NM = 45
 
 
 def match_leds(
-    leds: LedArray, lighting: Lighting, settings: ScopeLedsConfig, in_order: np.ndarray | None
+    config: TaskConfig,
+    leds: LedArray,
+    lighting: Lighting,
+    settings: ScopeLedsConfig,
+    in_order: np.ndarray | None,
 ) -> np.ndarray:
     """(L,) indices of lights.
 
@@ -18,11 +25,11 @@ def match_leds(
             None if their counts differ.
     """
     colours = np.arange(lighting.count) * lighting.colours // lighting.count
-    if settings.map is None and leds.colours.max() + 1 != lighting.colours:
-        raise UserError(
-            f"The run's LEDs have {leds.colours.max() + 1} colour(s), but the instrument's have "
-            f"{lighting.colours}. Choose its colours in the scope file, or give leds.map."
-        )
+    wanted = leds.colours if settings.map else _match_colours(config, lighting)[leds.colours]
+    if in_order is not None:
+        positions = lighting.count // lighting.colours
+        is_alike = config.led_colours == lighting.colours
+        in_order = wanted * positions + in_order % positions if is_alike else None
     turn = orientation(settings.mirror, settings.rotation_deg)
     seen = (
         None if lighting.sines is None else np.tile(lighting.sines, (lighting.colours, 1)) @ turn.T
@@ -35,7 +42,7 @@ def match_leds(
             raise UserError(f"leds.map names light {lights.max()} of only {lighting.count}.")
     elif leds.sines is not None and seen is not None:
         distances = np.linalg.norm(leds.sines[:, None] - seen, axis=2)
-        lights = np.where(leds.colours[:, None] == colours, distances, np.inf).argmin(axis=1)
+        lights = np.where(wanted[:, None] == colours, distances, np.inf).argmin(axis=1)
     elif in_order is None:
         raise UserError(
             f"The run has {len(leds)} LEDs and the instrument {lighting.count}, and they cannot be "
@@ -61,3 +68,26 @@ def match_leds(
                 "train with its geometry."
             )
     return lights
+
+
+def _match_colours(config: TaskConfig, lighting: Lighting) -> np.ndarray:
+    """The instrument's colour for each of the run's: by wavelength where both know it."""
+    wanted, offered = np.array(config.leds.wavelengths_nm), lighting.wavelengths_nm
+    is_unstated = config.leds.wavelengths_nm == type(config.leds)().wavelengths_nm
+    if offered is None or (
+        is_unstated and config.data.source == "led-stacks" and not config.camera.colour
+    ):
+        if config.led_colours == lighting.colours:
+            return np.arange(lighting.colours)
+    elif not config.camera.colour:
+        gaps = np.abs(wanted[:, None] - offered)
+        if gaps.min(axis=1).max() <= SAME_COLOUR_NM and len(set(gaps.argmin(axis=1))) == len(
+            wanted
+        ):
+            return gaps.argmin(axis=1)
+    needed = "white" if config.camera.colour else f"{wanted.tolist()} nm"
+    found = f", of about {list(offered)} nm" if offered else ""
+    raise UserError(
+        f"The run's LEDs have {config.led_colours} colour(s), {needed}, but the instrument's have "
+        f"{lighting.colours}{found}. Choose its colours in the scope file, or give leds.map."
+    )

@@ -20,6 +20,8 @@ from activeimg.sensors.base import Sensor
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.patches import PatchTask
 
+SCALE_ADVICE = "Set camera.scale to the camera pixels along one of the run's."
+
 Purpose = Literal["find", "look", "check"]
 Expose = Callable[[Light, Region, Purpose], np.ndarray]
 """Returns (C, rows, columns) counts: from an instrument, or from a record."""
@@ -84,11 +86,13 @@ class LiveLeds(LiveSensor):
         in_order = np.arange(count) if count == lighting.count else None
         if files is not None and files.leds and count + len(files.dropped_frames) == lighting.count:
             in_order = np.array(files.kept_frames)
-        lights = match_leds(task.leds, lighting, rig.scope.leds, in_order)
+        if files is not None and files.resizes and rig.scope.camera.scale is None:
+            raise UserError(f"The run's stacks were resized by data.size. {SCALE_ADVICE}")
+        lights = match_leds(task.config, task.leds, lighting, rig.scope.leds, in_order)
         self.rig = LedRig(rig, task.config, lights, (size[0], size[1]))
         self.pixels = self.rig.pixels
         self.expected = plausibility.LedExpectation(task, self.pixels.max_count)
-        weights, doses = self.expected.probe()
+        weights, doses = self.expected.probe_weights, self.expected.probe_doses
         self._probe, self._saw_light = self.rig.drive.light(weights, doses * task.dose), False
         self._check_limits()
 
@@ -106,7 +110,7 @@ class LiveLeds(LiveSensor):
         return self._frame(self.simulated.weights(action).numpy()[0])[None]
 
     def finish(self) -> None:
-        """A last frame as dark as a dead light's costs one more, from the brightest LED."""
+        """An unusually faint last frame costs one more, from the brightest LED."""
         if not self._saw_light:
             readout = self.pixels.readout(self.field)
             counts = self._expose(self._probe, readout.region, "check")
@@ -145,6 +149,8 @@ class LivePatches(LiveSensor):
         _check_channels(channels, rig)
         if rig.scope.limits.dose is not None:
             raise UserError("limits.dose is for LED runs. For patches, set limits.light_ms.")
+        if camera.field is not None and camera.scale is None:
+            raise UserError(f"Training images may have been resized. {SCALE_ADVICE}")
         self.white = camera.white_count or _white_count(task, file_type, rig.description.bit_depth)
         self.pixels = rig.pixels((height, width), camera.scale or 1, usual_offset=0.0)
         levels = lamp_levels(rig.description.lighting, rig.scope.leds.lamp)

@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     from pymmcore_plus import CMMCorePlus
 
 # Cameras round an exposure to their line time.
-EXPOSURE_TOLERANCE = 0.02
-EXPOSURE_TOLERANCE_MS = 0.05
+EXPOSURE_TOLERANCE = 0.05  # as a share, since any error is one in the dose
 
 Roi = tuple[int, ...]  # left, top, width and height, in binned pixels
 
@@ -338,9 +337,7 @@ class _Camera:
             return
         self._core.setExposure(wanted_ms)
         held_ms = self._core.getExposure()  # an exposure out of range may be ignored silently
-        if not math.isclose(
-            held_ms, wanted_ms, rel_tol=EXPOSURE_TOLERANCE, abs_tol=EXPOSURE_TOLERANCE_MS
-        ):
+        if not math.isclose(held_ms, wanted_ms, rel_tol=EXPOSURE_TOLERANCE):
             raise UserError(
                 f"The camera was asked for an exposure of {wanted_ms:g} ms, but has {held_ms:g} "
                 "ms. Choose one that it supports."

@@ -7,7 +7,7 @@ import numpy as np
 
 from activeimg.errors import DeviceError, UserError
 from activeimg.hardware.function_lights import checked_levels
-from activeimg.hardware.protocol import Lighting
+from activeimg.hardware.protocol import COLOURS_NM, Lighting
 
 if TYPE_CHECKING:
     from pymmcore_plus import CMMCorePlus
@@ -74,7 +74,8 @@ class SlmLights:
                 f"{most} values. Lower it."
             )
         count = self._colours * self._size[0] * self._size[1]
-        self._lighting = Lighting(count, levels or most, self._colours)
+        wavelengths_nm = tuple(COLOURS_NM.values()) if self._colours == 3 else None
+        self._lighting = Lighting(count, levels or most, self._colours, None, wavelengths_nm)
 
     def describe(self) -> Lighting:
         return self._lighting

@@ -13,7 +13,8 @@ from activeimg.tasks.summary import DataSummary
 
 NOISE_MARGIN = 4.5  # standard deviations
 STRAY_LIGHT = 0.2  # of the dose
-PROBE_PHOTONS = 10
+PROBE_PHOTONS = 25
+PROBE_SLACK = 2
 SATURATED_SHARE = 0.02
 BLANK_SHARE = 0.9
 NO_LIGHT = "a frame is far darker than its exposure should give, so the light may have failed"
@@ -35,6 +36,10 @@ class LedExpectation:
         self.read_variance = sensor.camera.read_noise**2 + sensor.camera.electrons_per_count**2 / 12
         self.pixels = math.prod(sensor.shape[1:])
         self.dark_noise = NOISE_MARGIN * (self.read_variance / self.pixels) ** 0.5
+        # The brightest LED, with enough doses that neither noise can take it for a failing light
+        self.probe_weights = (np.arange(len(self.lowest)) == self.lowest.argmax()).astype(float)
+        needed = 2 * PROBE_SLACK * max(self.dark_noise, PROBE_PHOTONS / self.pixels)
+        self.probe_doses = max(needed / max(self.lowest.max(), 1e-9), 1)
         peaks = (task.frame_mean + 4 * task.frame_std).amax(1).numpy()
         self.saturates = peaks * (1 + spread) / sensor.camera.full_well
 
@@ -49,16 +54,10 @@ class LedExpectation:
             raise UnreadableError(NO_LIGHT)
         if mean > highest * self.slack + self.stray + noise:
             raise UnreadableError(TOO_MUCH_LIGHT)
-        return mean > max(self.dark_noise, lowest / self.slack)
-
-    def probe(self) -> tuple[np.ndarray, float]:
-        """The brightest LED's pattern, and how many doses of it cannot be taken for darkness."""
-        brightest = np.arange(len(self.lowest)) == self.lowest.argmax()
-        needed = 4 * max(self.dark_noise, PROBE_PHOTONS / self.pixels)
-        return brightest.astype(float), max(needed / max(self.lowest.max(), 1e-9), 1)
+        return mean > max(self.dark_noise, lowest)
 
     def check_probe(self, electrons: np.ndarray) -> None:
-        if electrons.mean() <= self.dark_noise:
+        if electrons.mean() <= self.probe_doses * self.lowest.max() / PROBE_SLACK:
             raise UnreadableError(NO_LIGHT)
 
 

@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+COLOURS_NM = {"red": 625.0, "green": 525.0, "blue": 470.0}
+
 
 class Region(NamedTuple):
     """A rectangle of the camera, in its unbinned pixels. All four are multiples of `binning`."""
@@ -30,12 +32,14 @@ class Lighting:
         levels: A light's brightness levels, off included. Output is proportional to level.
         colours: How many colours each position has.
         sines: (count / colours, 2), each position's illumination NA in x and y, if known.
+        wavelengths_nm: Roughly each colour's, if known.
     """
 
     count: int = 1
     levels: int = 2
     colours: int = 1
     sines: np.ndarray | None = None
+    wavelengths_nm: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """An acquisition's folder. The log is the record, and results.csv is derived from it."""
 
 import json
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
@@ -39,6 +41,10 @@ class Record:
         self.unreadable = self.path / "unreadable.csv"
         self._stream: TextIO | None = None
 
+    @cached_property
+    def id(self) -> str:
+        return self.read_manifest()["id"]
+
     def check_free(self, resume: bool) -> None:
         if self.manifest.exists() and not resume:
             raise UserError(
@@ -66,7 +72,7 @@ class Record:
             self._check_same(manifest, job, rig)
         else:
             self.path.mkdir(parents=True, exist_ok=True)
-            write_json(self.manifest, manifest)
+            write_json(self.manifest, manifest | {"id": uuid.uuid4().hex[:8]})
         (self.path / "frames").mkdir(exist_ok=True)
         if rig.calibration is not None and not self.calibration.exists():
             rig.calibration.write(self.calibration)
@@ -163,6 +169,9 @@ class Record:
         changed += [
             x for x in ("camera", "leds", "virtual") if before["scope"][x] != manifest["scope"][x]
         ]
+        presets = ((x["scope"]["micro_manager"] or {}).get("presets") for x in (before, manifest))
+        if next(presets) != next(presets):
+            changed.append("micro_manager.presets")
         if bool(before["scope"]["calibration"]) != (rig.calibration is not None):
             changed.append("calibration")
         elif rig.calibration is not None and self.calibration.exists():

@@ -43,7 +43,7 @@ class Rig:
         lighting, chosen = self.description.lighting, self.scope.leds.map
         leds = planned_array(config, len(chosen) if chosen else lighting.count)
         in_order = np.arange(len(leds)) if len(leds) == lighting.count else None
-        return leds, match_leds(leds, lighting, self.scope.leds, in_order)
+        return leds, match_leds(config, leds, lighting, self.scope.leds, in_order)
 
 
 class LedRig:
@@ -87,6 +87,8 @@ class LedRig:
     def finding_light(self, bright_field: np.ndarray, dose: float) -> Light:
         """`leds.lamp` for `camera.exposure_ms`, or else a dose from the bright-field LEDs."""
         lamp = self.scope.leds.lamp
+        if lamp is None and not bright_field.any():
+            raise UserError("No LED is bright field. List those for the detector in leds.lamp.")
         if lamp is None:
             return self.drive.light(bright_field / bright_field.sum(), dose)
         levels, rate = lamp_levels(self.drive.lighting, lamp), self.drive.rates.mean() * len(lamp)

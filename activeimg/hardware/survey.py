@@ -34,7 +34,10 @@ class Visit:
         self._frame_time: float | None = None
 
     def expose(self, light: Light, region: Region, purpose: Purpose) -> np.ndarray:
-        def keep(frame: Exposure) -> None:
+        def keep(spent: Spent, frame: Exposure | None) -> None:
+            if frame is None:
+                self.note("failed", **asdict(spent))
+                return
             self.frames.append(frame)
             self.note(
                 "frame",
@@ -43,7 +46,7 @@ class Visit:
                 levels=lit_levels(light),
                 exposure_ms=light.exposure_ms,
                 frame_dose=light.exposure_ms * light.photons_per_ms,
-                **asdict(frame.spent),
+                **asdict(spent),
                 call_ms=frame.call_ms,
             )
             self.flush()
@@ -147,7 +150,7 @@ class Survey:
             match event["event"]:
                 case "visit":
                     position = event["position"] and tuple(event["position"])
-                case "frame":
+                case "frame" | "failed":
                     self.guard.spent[position].add(Spent(event["light_ms"], event["dose"]))
                 case "found":
                     found[event["key"]] = event["boxes"]
@@ -168,7 +171,7 @@ def totals(record: Record) -> dict[str, Any]:
     for event in record.events():
         if (kind := event.get("purpose", event["event"])) in counts:
             counts[kind] += 1
-        if event["event"] == "frame":
+        if event["event"] in ("frame", "failed"):
             spent.add(Spent(event["light_ms"], event["dose"]))
     return {
         "out": str(record.path),

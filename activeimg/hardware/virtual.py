@@ -144,7 +144,7 @@ class _LedOptics:
 
     def known_settings(self, scope: ScopeConfig) -> dict[str, dict[str, float]]:
         rate = scope.leds.photons_per_ms or self.task.dose / NOMINAL_EXPOSURE_MS
-        return {"leds": {"photons_per_ms": rate}}
+        return {"leds": {"photons_per_ms": rate}, "camera": {"scale": scope.camera.scale or 1}}
 
     def scene(self, image: np.ndarray) -> np.ndarray:
         stack = (self.simulation or self.task.stacks)(torch.tensor(image)[None])

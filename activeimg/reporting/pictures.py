@@ -35,7 +35,7 @@ def led_colours(
     hues = [np.interp(wavelengths_nm, list(HUES), x) for x in zip(*HUES.values(), strict=True)]
     light = np.zeros((len(places), 3))
     np.add.at(light, place_of, weights[:, None] * np.transpose(hues)[leds.colours])
-    return places, UNLIT + (1 - UNLIT) * light / (light.max() or 1)
+    return places, UNLIT + (1 - UNLIT) * (light / (light.max() or 1))
 
 
 def stretched(frame: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,6 @@ import tifffile
 
 from activeimg.errors import UnreadableError, UserError
 from activeimg.files import atomic_path
-from activeimg.hardware.guard import check_exposure
 from activeimg.hardware.opening import (
     Model,
     Positions,
@@ -22,19 +22,15 @@ from activeimg.hardware.opening import (
     read_places,
     settings_of,
 )
-from activeimg.hardware.plausibility import NO_LIGHT, SATURATED
 from activeimg.hardware.protocol import Instrument
 from activeimg.hardware.records import Record, write_ome
 from activeimg.hardware.rig import LedRig, Rig
 from activeimg.hardware.scope import Scope, load_scope
 from activeimg.hardware.sites import Detector
+from activeimg.hardware.stacks import StackRecipe
 from activeimg.hardware.survey import Survey, Visit, totals
 from activeimg.runs.inputs import Given
 
-WELL_SHARE = 0.25  # of the camera's range that a clear bright field fills, by default
-DARK_FIELD_FACTOR = 8
-SATURATED_SHARE = 0.001
-DIMMEST_STACK = 0.01  # the share of the light sent that the best frame must show
 NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')
 
 log = logging.getLogger(__name__)
@@ -63,7 +59,7 @@ def collect(
         config: A preset, YAML file or run folder, which gives the LEDs and the frame's size.
         label: The class of every specimen that the table of positions gives none.
         dose: Photons a pixel for each bright-field frame. None fills a quarter of the camera's
-            range. Dark-field frames get up to eight times as much.
+            range, if the limits allow. Dark-field frames get up to eight times as much.
 
     The other arguments are as in `acquire`.
     """
@@ -84,64 +80,41 @@ def collect(
         rig = Rig.of(guard.description, guard.scope)
         leds, lights = rig.all_leds(task_config)
         led_rig = LedRig(rig, task_config, lights, task_config.optics.frame)
-        bright = (
-            leds.bright_field if rig.calibration is None else rig.calibration.bright_field[lights]
-        )
-        doses = _doses(led_rig, bright, dose)
-        finding_light = partial(led_rig.finding_light, bright, float(doses[bright].min()))
+        measured = None if rig.calibration is None else rig.calibration.bright_field[lights]
+        bright = leds.bright_field if measured is None else measured
+        sharing = max(Counter(site.position for site in sites).values())
+        recipe = StackRecipe(led_rig, bright, measured is not None, dose, sharing)
+        finding_light = partial(led_rig.finding_light, bright, float(recipe.doses.min()))
         survey = Survey(guard, record, sites, detector)
         survey.check_boxes(led_rig.pixels, finding_light)
-        record.begin({"command": "collect", "doses": doses.tolist(), **survey.fingerprint}, rig)
+        record.begin(
+            {"command": "collect", "doses": recipe.doses.tolist(), **survey.fingerprint}, rig
+        )
         with record.writing():
             for key, site in survey.remaining(finding_light, limit):
                 with survey.visit(key, site) as visit:
-                    _collect_stack(visit, led_rig, doses)
+                    _collect_stack(visit, recipe)
     return totals(record)
 
 
-def _doses(rig: LedRig, bright: np.ndarray, dose: float | None) -> np.ndarray:
-    """(L,) photons a pixel. Defaults stay within the longest exposure that is allowed."""
-    most = 0.999 * rig.scope.limits.exposure_ms[1] * rig.drive.rates
-    full = (rig.pixels.max_count - rig.pixels.offset) * rig.electrons_per_count
-    doses = np.minimum(WELL_SHARE * full, most) if dose is None else np.full(len(bright), dose)
-    doses = np.where(bright, doses, np.minimum(DARK_FIELD_FACTOR * doses, np.maximum(most, doses)))
-    for exposure_ms in doses / rig.drive.rates:
-        check_exposure(exposure_ms, rig.scope)
-    return doses
-
-
-def _collect_stack(visit: Visit, rig: LedRig, doses: np.ndarray) -> None:
+def _collect_stack(visit: Visit, recipe: StackRecipe) -> None:
     try:
-        stack = _expose_stack(visit, rig, doses)
+        stack = recipe.take(visit.expose, visit.site.box)
     except UnreadableError as reason:
         visit.note("unreadable", file=visit.site.name, reason=str(reason))
         log.warning("%s is unreadable: %s.", visit.site.name, reason)
         return
-    site, pixel_um = visit.site, rig.pixels.description.pixel_um
+    site, pixels = visit.site, recipe.rig.pixels
+    pixel_um = pixels.description.pixel_um
     folder = Path("stacks", site.label) if site.label else Path("unlabelled")
     name = NOT_IN_FILE_NAMES.sub("_", Path(site.name).name[-80:])
-    path = visit.record.path / folder / f"{visit.key}_{name}.ome.tif"
+    # The record's id keeps apart the stacks of several slides that are moved into one folder.
+    path = visit.record.path / folder / f"{visit.record.id}_{visit.key}_{name}.ome.tif"
     path.parent.mkdir(parents=True, exist_ok=True)
     # Readers refuse negative values, and clipping the noise at zero would bias dark frames.
     pedestal = np.float32(max(-stack.min(), 0))
     notes = {"MapAnnotation": {"dark_offset": repr(float(pedestal)), "clear_level": "1"}}
     with visit.guard.interruptions.held():
         with atomic_path(path) as unfinished, tifffile.TiffWriter(unfinished, ome=True) as tiff:
-            write_ome(tiff, stack + pedestal, "T", pixel_um and pixel_um * rig.pixels.scale, notes)
+            write_ome(tiff, stack + pedestal, "T", pixel_um and pixel_um * pixels.scale, notes)
         visit.note("stack", file=(folder / path.name).as_posix())
-
-
-def _expose_stack(visit: Visit, rig: LedRig, doses: np.ndarray) -> np.ndarray:
-    """(L, C, H, W) float32, as shares of the light sent. A saturated frame is taken again."""
-    readout, frames = rig.pixels.readout(rig.pixels.checked(rig.pixels.field(visit.site.box))), []
-    for weights, first_dose in zip(np.eye(len(doses)), doses.tolist(), strict=True):
-        for dose in (first_dose, first_dose / 4, first_dose / 16):
-            counts = visit.expose(rig.drive.light(weights, dose), readout.region, "look")
-            if (counts >= rig.pixels.max_count).mean() <= SATURATED_SHARE:
-                break
-        else:
-            raise UnreadableError(SATURATED)
-        frames.append(rig.electrons(counts, readout) / dose)
-    if max(frame.mean() for frame in frames) < DIMMEST_STACK:
-        raise UnreadableError(NO_LIGHT)
-    return np.stack(frames)

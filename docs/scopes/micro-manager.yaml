@@ -1,6 +1,7 @@
 # Patches under a lamp, with a Micro-Manager camera, shutter and stage.
 micro_manager:
   config: scope.cfg          # your usual file, relative to this one
+# calibration: scope.npz     # to correct frames, if the training images were corrected
 camera:
   field: centre              # or [top, left]: where the model's frame lies on the camera
   scale: 2                   # camera pixels along each of the model's

@@ -2,6 +2,7 @@
 instrument: own_scope.py:OwnScope
 camera:
   field: centre
+  scale: 1
 limits:
   x_um: [0, 25000]
   y_um: [0, 25000]

@@ -12,7 +12,10 @@ import activeimg
 from activeimg import Site, UserError
 from activeimg.cli.main import main
 from activeimg.data import read_images
+from activeimg.hardware.led_map import match_leds
 from activeimg.hardware.protocol import Description, Lighting
+from activeimg.hardware.scope import ScopeLedsConfig
+from activeimg.tasks.led_layout import simulated_array
 
 BARS = bar_images(30, seed=1)[0]
 NO_NOISE = {"scope": "virtual", "overrides": {"virtual.noise": False}}
@@ -227,6 +230,7 @@ def test_leds_are_matched_by_position_whatever_their_order(led_run, tmp_path):
         ),
         ({"lighting": Lighting(9, 2)}, "16 brightness levels"),
         ({"lighting": Lighting(27, 256, colours=3)}, "1 colour"),
+        ({"lighting": Lighting(9, 256, wavelengths_nm=(625,))}, r"500.0\] nm.*625"),
         ({"channels": 3}, "colour channel"),
         ({"frame": (512, 512)}, r"camera\.field"),
         ({"bit_depth": 12}, "12 bits"),
@@ -277,3 +281,22 @@ def test_positions_may_be_in_millimetres(led_run, tmp_path):
     with pytest.raises(UserError, match="not within the camera"):
         boxed = [Site("a", box=(0, 0, 99, 9))]
         activeimg.acquire(led_run, positions=boxed, out=tmp_path / "other", **NO_NOISE)
+
+
+def test_colours_are_matched_by_wavelength():
+    config = led_config(leds__wavelengths_nm=[470, 630])
+    leds = simulated_array(config)
+    lighting = Lighting(27, 256, 3, leds.sines[:9], wavelengths_nm=(625, 525, 470))
+    lights = match_leds(config, leds, lighting, ScopeLedsConfig(), None)
+    assert lights.tolist() == [*range(18, 27), *range(9)]
+    unplaced = Lighting(18, 256, 2, wavelengths_nm=(625, 470))
+    lights = match_leds(config, leds, unplaced, ScopeLedsConfig(), np.arange(18))
+    assert lights.tolist() == [*range(9, 18), *range(9)]
+
+
+def test_a_part_of_the_camera_needs_its_scale(marked_run, tmp_path):
+    scope = {"camera": {"field": "centre", "white_count": 255}}
+    with pytest.raises(UserError, match=r"camera\.scale"):
+        activeimg.acquire(
+            marked_run, scope=scope, instrument=Field(np.ones((3, 90, 90))), out=tmp_path
+        )

@@ -24,7 +24,7 @@ def test_calibration_undoes_uneven_light_and_leds(led_run, tmp_path):
     scope = {
         "virtual": UNEVEN,
         "calibration": str(tmp_path / "scope.npz"),
-        "limits": {"exposure_ms": [0, 1e5]},
+        "limits": {"exposure_ms": [0, 1e5], "light_ms": 1e6},
     }
     found = activeimg.calibrate(led_run, scope=scope, time_stage=True)
     activeimg.calibrate(led_run, scope=scope, slide="diffuser")
@@ -108,7 +108,7 @@ def test_collect_then_train_then_acquire_on_one_instrument(bar_folder, tmp_path)
     ]
     job = {"scope": scope, "positions": places, "out": tmp_path / "collected"}
     activeimg.collect("led-stacks", **job, limit=5)
-    assert activeimg.collect("led-stacks", **job, resume=True)["exposures"] == 80 * 9
+    assert activeimg.collect("led-stacks", **job, resume=True)["exposures"] == 80 * (9 + 1)
     assert ome_types.from_tiff(next(tmp_path.glob("collected/stacks/down/*")), validate=True).images
 
     overrides = {**QUICK, "training.episodes": 3000, "light.dose": 50}
@@ -125,6 +125,9 @@ def test_collect_then_train_then_acquire_on_one_instrument(bar_folder, tmp_path)
     ]
     activeimg.acquire(run, scope=scope, positions=unseen, out=tmp_path / "out")
 
+    assert activeimg.inspect(tmp_path / "collected" / "stacks")["leds"] == 9
+    with pytest.raises(UserError, match="is a record"):
+        activeimg.train("led-stacks", data=tmp_path / "collected", out=tmp_path / "other")
     assert run.preprocessing.clear_level == 1
     assert np.mean([row["file"] == row["label"] for row in results(tmp_path / "out")]) > 0.9
     assert events(tmp_path / "out", "frame")[0]["frame_dose"] == pytest.approx(50)
@@ -142,7 +145,7 @@ def test_collect_retakes_saturated_frames_and_refuses_a_label_that_is_a_path(led
     (stack,) = read_stacks(
         [tmp_path / "bright" / "stacks" / "bar"], DataConfig(source="led-stacks")
     )
-    assert totals["exposures"] > 9
+    assert totals["exposures"] > 10
     assert np.allclose(
         stack, collected(led_run, tmp_path, "true", virtual={"noise": False})[0], atol=0.05
     )
@@ -174,3 +177,27 @@ def test_the_check_passes_a_good_instrument_and_names_each_broken_promise(led_ru
     for message, changes in flaws.items():
         with pytest.raises(DeviceError, match=message):
             check(**changes)
+
+
+def test_collect_keeps_no_stack_whose_light_died(led_run, tmp_path):
+    instrument, arguments = bench_for(led_run, BARS[:1])
+
+    def die(name, number, when):
+        if (name, when) == ("snap", "before") and len(spy.frames) >= 2:
+            instrument.dark()
+
+    spy = Spy(instrument, die)
+    assert activeimg.collect(led_run, instrument=spy, out=tmp_path, **arguments)["unreadable"] == 1
+    assert not list(tmp_path.glob("unlabelled/*"))
+
+
+def test_collect_fits_its_default_dose_to_the_limits_and_refuses_one_that_does_not(
+    led_run, tmp_path
+):
+    job = {"scope": {"virtual": {}, "limits": {"light_ms": 900}}, "data": BARS[:1]}
+    with pytest.raises(UserError, match="lower --dose"):
+        activeimg.collect(led_run, **job, dose=100, out=tmp_path / "a")
+    for name in "ab":
+        totals = activeimg.collect(led_run, **job, out=tmp_path / name)
+        assert (totals["n"], totals["unreadable"], totals["light_ms"] < 900) == (1, 0, True)
+    assert len({file.name for file in tmp_path.glob("*/unlabelled/*")}) == 2

@@ -384,7 +384,13 @@ def test_a_cfg_file_may_hold_python_devices(cfg, monkeypatch):
 
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize(
-    "lighting", [Lighting(), Lighting(4, 16), Lighting(6, 4096), Lighting(12, 256, colours=3)]
+    "lighting",
+    [
+        Lighting(),
+        Lighting(4, 16),
+        Lighting(6, 4096),
+        Lighting(12, 256, 3, wavelengths_nm=(625, 525, 470)),
+    ],
 )
 def test_an_instrument_is_the_same_through_the_core(lighting, channels):
     bench = Bench(lighting, channels=channels, pixel_um=0.5)
@@ -402,7 +408,7 @@ def test_an_instrument_is_the_same_through_the_core(lighting, channels):
 
 
 def test_slm_pixels_are_row_by_row_and_colour_major():
-    bench = Bench(Lighting(12, 256, colours=3))
+    bench = Bench(Lighting(12, 256, 3, wavelengths_nm=(625, 525, 470)))
     with scope_on(bench) as scope:
         scope.light(np.arange(12, dtype=np.uint8))
         assert scope.core.getSLMImage()[0].tolist() == [[0, 4, 8], [1, 5, 9]]

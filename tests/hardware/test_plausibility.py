@@ -53,3 +53,8 @@ def test_faint_dark_field_frames_are_normal(bar_folder, tmp_path, dose):
     run = activeimg.train(config, data=bar_folder, out=tmp_path / "run")
     activeimg.acquire(run, scope="virtual", out=tmp_path / "out", early_stop=False)
     assert len(events(tmp_path / "out", "answer")) == 40
+
+
+def test_a_failing_lamp_is_noticed_under_dark_field_patterns(led_run, tmp_path):
+    totals = activeimg.acquire(led_run, scope={"virtual": {"gain": 0.15}}, data=BARS, out=tmp_path)
+    assert totals["unreadable"] == 8

@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -55,8 +56,9 @@ FAULTS = {
 def test_the_light_is_off_between_exposures(led_run, tmp_path):
     spy, acquire = run_with(led_run, tmp_path, lambda *_: None)
     acquire()
-    episode = ["move", *["light", "snap", "dark"] * 3]
-    assert spy.calls == ["dark", "describe", *episode, *episode, "dark", "close"]
+    assert re.fullmatch(
+        "dark describe (move (light snap dark ){3,4}){2}dark close", " ".join(spy.calls)
+    )
 
 
 @pytest.mark.parametrize("kind", FAULTS)
@@ -201,3 +203,38 @@ def test_light_adds_up_at_one_position_across_specimens_and_resumes(led_run, tmp
         with pytest.raises(UserError, match=r"120, past limits\.dose of 100"):
             acquire(resume=resume)
         assert sum(frame["dose"] for frame in events(tmp_path, "frame")) == pytest.approx(100)
+
+
+def test_light_that_gave_no_frame_still_counts_after_a_resume(led_run, tmp_path):
+    def fail_each_snap(name, number, when):
+        if name == "snap":
+            time.sleep(0.25)
+            fail()
+
+    scope = {"limits": {"light_ms": 200}}
+    with pytest.raises(DeviceError):
+        run_with(led_run, tmp_path, fail_each_snap, scope)[1]()
+    spy, acquire = run_with(led_run, tmp_path, fail_each_snap, scope, resume=True)
+    with pytest.raises(UserError, match=r"limits\.light_ms"):
+        acquire()
+    assert "light" not in spy.calls
+
+
+def test_ctrl_z_suspends_only_in_the_dark(led_run, tmp_path, monkeypatch):
+    suspended_while_lit = []
+    monkeypatch.setattr(signal, "raise_signal", lambda _: suspended_while_lit.append(spy.is_lit))
+
+    def press(name, number, when):
+        if (name, when, len(spy.frames)) == ("snap", "before", 1):
+            signal_main(signal.SIGTSTP)
+
+    spy, acquire = run_with(led_run, tmp_path, press)
+    assert acquire()["n"] == 2
+    assert suspended_while_lit == [False]
+
+
+def test_a_device_that_fails_to_open_may_have_left_the_light_on(tmp_path):
+    (tmp_path / "board.py").write_text("def connect():\n    raise OSError('no')", encoding="utf-8")
+    (tmp_path / "mine.py").write_text("from board import connect", encoding="utf-8")
+    with pytest.raises(LightMayBeOnError, match="opening failed"):
+        activeimg.check(scope={"instrument": f"{tmp_path / 'mine.py'}:connect"})

@@ -64,7 +64,7 @@ def test_the_micro_manager_example_drives_the_demo_rig(bar_folder, tmp_path):
     overrides = {
         "micro_manager.config": tmp_path / "demo.cfg",
         "micro_manager.adapters": mm_test_adapters.device_adapter_path(),
-        "camera": {"binning": "mean", "white_count": 65_535},
+        "camera": {"binning": "sum", "white_count": 65_535},
     }
     job = {"positions": tmp_path / "places.tsv", "early_stop": False, "out": tmp_path / "out"}
     activeimg.acquire(run, scope=DOCS / "scopes" / "micro-manager.yaml", overrides=overrides, **job)

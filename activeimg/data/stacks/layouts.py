@@ -45,6 +45,8 @@ class Found:
 
 def list_stack_files(path: Path, dark_frame: str | None = None) -> tuple[Path, Listing]:
     """The root folder, and the arrays and images in it. One file brings only its labels along."""
+    if (path / "record.json").is_file():
+        raise UserError(f"{path} is a record. Stacks to train on are in {path / 'stacks'}.")
     if path.is_dir():
         listing = list_folder(path, _could_hold_frames)
         dark = Path(dark_frame).expanduser().resolve() if dark_frame else None
@@ -79,6 +81,8 @@ def looks_like_stacks(path: Path) -> bool:
     """Whether only the `led-stacks` source could read this. Class folders of images are not."""
     if not path.is_dir():
         return is_array_file(path) or (_has_image_suffix(path.name) and is_tiff_stack(path))
+    if path.name in ("stacks", "unlabelled") and path.with_name("record.json").is_file():
+        return True  # as `collect` writes them
     files = list_folder(path, lambda name: is_array_file(name) or _has_image_suffix(name)).images
     images = [file for file in files if not is_array_file(file)]
     if _duke_files(files) or (files and not images):

@@ -15,3 +15,6 @@ agent: {width: 128, channels: 16, feature_gradient: 1}
 augment: {rotation: 180, flips: true, shift: 0.02, zoom: 0.05, gain: 0.1}
 training: {episodes: 100_000, batch_size: 128, entropy: 0.02}
 stop: {rule: learned}
+by_policy:
+  # A fixed design gains from committing to a few LEDs.
+  fixed: {training: {final_entropy: -0.02}}
