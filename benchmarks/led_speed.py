@@ -19,10 +19,12 @@ from activeimg.tasks.led_simulation import Simulation
 
 STACKS = 4000
 BATCH = 128
+ADAM = {"agent.encoder": "dense", "training.matrix_learning_rate": None}
 NETWORKS = {
-    "dense, as wide as the peer": {"agent.encoder": "dense", "agent.width": 256},
-    "dense, as many weights as the peer": {"agent.encoder": "dense", "agent.width": 384},
-    "the CNN of mnist-leds": {"agent.width": 256, "agent.channels": 16},
+    "dense, as many weights as the peer, AdamW": {**ADAM, "agent.width": 384},
+    "dense, as wide as the peer, AdamW": {**ADAM, "agent.width": 256},
+    "dense, as wide as the peer, Muon": {"agent.encoder": "dense", "agent.width": 256},
+    "the CNN of mnist-leds, Muon": {"agent.width": 256},
 }
 
 

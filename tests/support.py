@@ -1,10 +1,13 @@
 """Small tasks with known answers, shared by the tests."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from PIL import Image
 
 from activeimg import DataSummary, load_config
+from activeimg.data.reading import stream_images
 from activeimg.runs.config import Config
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.patches import PatchTask
@@ -32,6 +35,10 @@ def write_marked_folder(root, per_class=60, seed=0, mode="RGB"):
             pixels[top : top + 8, left : left + 8] = colour
             Image.fromarray(pixels).convert(mode).save(root / name / f"{number}.png")
     return root
+
+
+def read_images(files, preprocessing):
+    return np.stack(list(stream_images([*map(Path, files)], preprocessing)))
 
 
 def summary(shape=(1, 12, 12), classes=("a", "b", "c")):

@@ -17,7 +17,7 @@ LAYERS = [
     {"agents", "sensors"},
     {"optics"},
     {"data"},
-    {"errors", "files"},
+    {"errors", "files", "precision"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from activeimg.agents.encoders import EncoderKind
+from activeimg.precision import full_precision
 
 SUMS = 2
 STACK_SUMS = 4
@@ -40,7 +41,7 @@ class FrameScale(nn.Module):
 
     def forward(self, frames: Tensor, weights: Tensor) -> Tensor:
         """(B, C, H, W) frames, lit by weights (B, L)."""
-        with torch.autocast("cuda" if frames.is_cuda else "cpu", enabled=False):
+        with full_precision(frames):
             mean, std = weights @ self.mean, weights @ self.std
         return (frames - mean[:, :, None, None]) * self.factor(mean, std)[:, :, None, None]
 
@@ -118,7 +119,7 @@ class StackEncoder(nn.Module):
         gains = STACK_GAIN * self.gains[:, :, None] * self.scale.factor(mean, self.scale.std)
         # (sums × C, L × C): no channel is mixed with another
         mixing = torch.diag_embed(gains).transpose(1, 2).flatten(2).flatten(0, 1)
-        with torch.autocast("cuda" if stacks.is_cuda else "cpu", enabled=False):
+        with full_precision(stacks):
             sums = torch.bmm(mixing.expand(len(stacks), -1, -1), stacks.flatten(1, 2).flatten(2))
             sums = sums - mixing @ mean.view(-1, 1)
         return self.blocks(sums.view(len(stacks), STACK_SUMS, *stacks.shape[2:])), None

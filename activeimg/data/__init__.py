@@ -3,7 +3,6 @@
 from activeimg.data.config import DataConfig, Source
 from activeimg.data.folders import find_images
 from activeimg.data.loading import detect_source, load_specimens, name_patients
-from activeimg.data.reading import read_images
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.data.splits import split_specimens
 from activeimg.data.stack_config import StackConfig
@@ -23,7 +22,6 @@ __all__ = [
     "is_labelled_stacks",
     "load_specimens",
     "name_patients",
-    "read_images",
     "read_stacks",
     "read_table",
     "split_specimens",

@@ -149,7 +149,8 @@ def _open(entry: Path) -> Specimens:
     index = json.loads((entry / "index.json").read_text(encoding="utf-8"))
     groups, official_test = index["groups"], index["official_test"]
     return Specimens(
-        images=np.load(entry / "images.npy", mmap_mode="c"),
+        # Read-only: the system refuses a copy-on-write map that is larger than its memory.
+        images=np.load(entry / "images.npy", mmap_mode="r"),
         labels=np.array(index["labels"], dtype=np.int64),
         classes=tuple(index["classes"]),
         names=tuple(index["names"]),

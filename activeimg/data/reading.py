@@ -1,7 +1,7 @@
 """Read many files, in threads: the decoders and the resize release the interpreter lock."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, TypeVar
@@ -18,15 +18,6 @@ MAX_THREADS = 4  # each holds one image at its full size
 FILES_IN_FLIGHT = 128
 
 File = TypeVar("File")
-
-
-def read_images(paths: Iterable[str | Path], preprocessing: Preprocessing) -> np.ndarray:
-    """Read files exactly as training files are read. Returns (N, C, H, W)."""
-    files = [Path(path) for path in paths]
-    images = np.empty((len(files), *preprocessing.shape), dtype=preprocessing.dtype)
-    for index, image in enumerate(stream_images(files, preprocessing)):
-        images[index] = image
-    return images
 
 
 def stream_images(paths: Sequence[Path], preprocessing: Preprocessing) -> Iterator[np.ndarray]:

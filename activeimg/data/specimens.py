@@ -72,7 +72,7 @@ class Specimens:
     """A labelled data set of N images."""
 
     images: np.ndarray = field(repr=False)
-    """(N, C, H, W) uint8 or uint16, mapped copy-on-write from the cache.
+    """(N, C, H, W) uint8 or uint16, mapped read-only from the cache.
 
     LED stacks are float32 linear intensities (N, LEDs × colours, H, W), one LED after another.
     """

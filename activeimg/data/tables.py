@@ -20,6 +20,7 @@ DELIMITERS = "\t;,"  # a tie goes to the first, which leaves a lone column's dec
 BARE_UNITS = "nm|um|mm|cm|m|microns?|in|inch|inches|px|pixels?|deg|degrees|rad|us|ms|s"
 HEADING_WITH_UNIT = re.compile(rf"(.+?) ?(?:\( ?(.+?) ?\)|\[ ?(.+?) ?\]|[ /] ?({BARE_UNITS}))")
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+SUMMARY_ROW = re.compile(r"(?i)(grand )?totals?:?|sum:?")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 Row = tuple[int, list[str]]
@@ -96,6 +97,8 @@ def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str
                 f"{delimiter!r}."
             )
         cells += [""] * (len(header) - len(cells))
+    if summary := next(filter(SUMMARY_ROW.fullmatch, rows[-1][1]), None):
+        raise UserError(f"{path}, line {rows[-1][0]}: '{summary}' is no entry. Remove that row.")
     return Table(
         path,
         [line for line, _ in rows],

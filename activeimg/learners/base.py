@@ -74,10 +74,12 @@ class Learner(LightningModule):
             if isinstance(layer, nn.Linear | nn.Conv2d) and isinstance(layer.weight, nn.Parameter)
         }
         settings = self.config.training
+        if settings.matrix_learning_rate is None:
+            matrices = {}
         return MuonAdamW(
             matrices,
             (weight for weight in self.parameters() if weight not in matrices),
-            settings.matrix_learning_rate,
+            settings.matrix_learning_rate or 0.0,
             settings.learning_rate,
             settings.weight_decay,
         )

@@ -33,7 +33,11 @@ class MuonAdamW(torch.optim.Optimizer):
         ]
         super().__init__(groups, {"weight_decay": weight_decay})
         for group in self.param_groups:
-            group["lr"] = torch.tensor(group["peak_lr"], device=group["params"][0].device)
+            group["lr"] = torch.tensor(group["peak_lr"], device=self._device)
+
+    @property
+    def _device(self) -> torch.device:
+        return self.param_groups[1]["params"][0].device
 
     def scale_rates(self, share: Tensor) -> None:
         """Set each learning rate to a share of its peak."""
@@ -43,7 +47,7 @@ class MuonAdamW(torch.optim.Optimizer):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
         for group in self.param_groups:
-            group["lr"] = group["lr"].to(group["params"][0].device)
+            group["lr"] = group["lr"].to(self._device)
         for weight, state in self.state.items():
             state.update({name: value.to(weight.device) for name, value in state.items()})
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from activeimg.precision import full_precision
+
 # Specimens are taken in groups that fit a CPU's cache.
 VALUES_PER_GROUP = 2**19
 
@@ -88,7 +90,7 @@ class Microscope(nn.Module):
         )
         budget = VALUES_PER_GROUP if transmission.is_cpu else 64 * VALUES_PER_GROUP
         groups = transmission.split(max(budget // self.values_per_specimen, 1))
-        with torch.autocast("cuda" if transmission.is_cuda else "cpu", enabled=False):
+        with full_precision(transmission):
             return torch.cat([self._images(group, bins, pupils) for group in groups])
 
     def _images(self, transmission: Tensor, bins: Tensor, pupils: Tensor) -> Tensor:

@@ -16,8 +16,8 @@ class TrainingConfig(Section):
     batch_size: int = Field(default=256, ge=1, le=65_536)
     learning_rate: PositiveFloat = 3e-3
     """The peak rate of AdamW, which trains the heads, tables and biases."""
-    matrix_learning_rate: PositiveFloat = 0.02
-    """The peak rate of Muon, which trains the encoders' and the memory's matrices."""
+    matrix_learning_rate: PositiveFloat | None = 0.02
+    """The peak rate of Muon, for the encoders' and the memory's matrices. None leaves it out."""
     weight_decay: float = Field(default=0.02, ge=0)
     entropy: float = Field(default=0.075, ge=0)
     """The exploration bonus at the start, in standard deviations of the advantage per nat."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from activeimg.errors import UserError
 from activeimg.optics.camera import Camera
+from activeimg.precision import full_precision
 
 StackShape = tuple[int, int, int, int]
 """(LEDs, camera channels, height, width)."""
@@ -91,7 +92,7 @@ class LedSensor:
             weights = weights * brightness
         if led_order is not None:
             weights = weights.gather(1, led_order)
-        with torch.autocast("cuda" if prepared.is_cuda else "cpu", enabled=False):
+        with full_precision(prepared):
             photons = weights[:, None] @ prepared
         return self._expose(photons, generator).view(-1, *self.shape[1:])
 

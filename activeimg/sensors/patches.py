@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from activeimg.errors import UserError
+from activeimg.precision import full_precision
 
 MAX_ACTIONS = 20_000
 BUMPS_PER_SIDE = 7
@@ -88,7 +89,7 @@ class PatchSensor(nn.Module):
             _bin_weights(height, rows, specimens),
             _bin_weights(width, columns, specimens),
         )
-        with torch.autocast("cuda" if specimens.is_cuda else "cpu", enabled=False):
+        with full_precision(specimens):
             return down @ (specimens @ across.T)
 
     def measure(

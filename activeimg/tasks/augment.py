@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from activeimg.precision import full_precision
 from activeimg.tasks.settings import AugmentConfig
 
 
@@ -17,7 +18,7 @@ def augment(
     draws = torch.rand(8 + channels, count, generator=generator, device=fields.device) * 2 - 1
     if limits.shift or limits.rotation or limits.zoom or limits.shear or limits.flips:
         # Half precision cannot tell neighbouring pixels' coordinates apart.
-        with torch.autocast("cuda" if fields.is_cuda else "cpu", enabled=False):
+        with full_precision(fields):
             fields = _warp(fields, limits, draws[:8])
     if limits.gain:
         per_channel = draws[8:].T

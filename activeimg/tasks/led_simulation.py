@@ -10,6 +10,7 @@ from activeimg.errors import UserError
 from activeimg.optics.geometry import direction_sines
 from activeimg.optics.imaging import Microscope
 from activeimg.optics.specimens import phase_object, stained_object, transmission
+from activeimg.precision import full_precision
 from activeimg.tasks.augment import augment
 from activeimg.tasks.led_layout import positions_mm
 from activeimg.tasks.settings import TaskConfig
@@ -73,7 +74,7 @@ class Simulation(nn.Module):
             )
         model, microscope = self.config.specimen, self.microscope
         build = phase_object if model.model == "phase" else stained_object
-        with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
+        with full_precision(images):
             maps = build(as_fields(images), model.phase_rad, self.config.leds.wavelengths_nm)
             maps = F.pad(maps, (self.margins[1],) * 2 + (self.margins[0],) * 2)
             alignment: tuple[Tensor, ...] = ()

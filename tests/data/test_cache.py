@@ -38,7 +38,8 @@ def test_files_are_decoded_once_and_the_cache_cannot_be_written_through(folder, 
     first = load(folder)
     assert isinstance(first.images, np.memmap)
     original = first.images.copy()
-    first.images[:] = 0
+    with pytest.raises(ValueError, match="read-only"):
+        first.images[:] = 0
     monkeypatch.delattr(reading, "decode")
     assert np.array_equal(load(folder).images, original)
     assert np.array_equal(load(folder, first.preprocessing).images, original)

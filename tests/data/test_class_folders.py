@@ -7,6 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 from pydantic import ValidationError
+from support import read_images
 
 from activeimg.data import (
     DataConfig,
@@ -14,7 +15,6 @@ from activeimg.data import (
     detect_source,
     find_images,
     load_specimens,
-    read_images,
 )
 from activeimg.errors import UserError
 

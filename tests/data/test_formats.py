@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from support import read_images
 
-from activeimg.data import Preprocessing, read_images
+from activeimg.data import Preprocessing
 from activeimg.data.reading import read_headers
 from activeimg.errors import UserError
 

@@ -6,8 +6,9 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 from PIL import Image
+from support import read_images
 
-from activeimg.data import DataConfig, detect_source, load_specimens, malaria, read_images
+from activeimg.data import DataConfig, detect_source, load_specimens, malaria
 from activeimg.errors import UserError
 
 

@@ -76,3 +76,9 @@ def test_a_table_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(UserError, match="past the limit"):
         read("x,y\n1,2\n3,4\n")
+
+
+def test_a_row_of_totals_is_not_taken_for_an_entry(tmp_path):
+    (tmp_path / "places.csv").write_text("name,x\na,1\nb,2\nTotal,3\n", encoding="utf-8")
+    with pytest.raises(UserError, match="line 4: 'Total'"):
+        read_table(tmp_path / "places.csv", ["x"])

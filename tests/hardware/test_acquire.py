@@ -6,12 +6,11 @@ import ome_types
 import pytest
 import tifffile
 from instruments import Spy, bench_for, decisions, events, marked_images, paste, results
-from support import QUICK, bar_images, led_config
+from support import QUICK, bar_images, led_config, read_images
 
 import activeimg
 from activeimg import Site, UserError
 from activeimg.cli.main import main
-from activeimg.data import read_images
 from activeimg.hardware.led_map import match_leds
 from activeimg.hardware.protocol import Description, Lighting
 from activeimg.hardware.scope import ScopeLedsConfig
