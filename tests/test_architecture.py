@@ -16,7 +16,7 @@ LAYERS = [
     {"episodes"},
     {"agents", "sensors"},
     {"optics"},
-    {"data"},
+    {"data", "mdp"},
     {"errors", "files", "precision"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
