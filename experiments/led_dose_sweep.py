@@ -13,7 +13,7 @@ import activeimg
 from activeimg.reporting.figures import COLOURS, as_png
 
 DOSES = (0.1, 1, 10, 100)
-POLICIES = ("adaptive", "fixed", "ring", "dpc")
+POLICIES = ("adaptive", "fixed", "ring")
 
 
 def score(dose: float, options: argparse.Namespace) -> dict:

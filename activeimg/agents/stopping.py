@@ -53,7 +53,7 @@ class ExitPolicy(nn.Module):
     """The stay-or-exit action, learned for a sweep of costs per acquisition at once.
 
     Args:
-        cost: One to add to the sweep, unless it is zero.
+        extra_costs: Any to add to the sweep. Zero is none.
 
     Attributes:
         rules: One for each cost, from the cheapest, which stays longest.
@@ -61,9 +61,9 @@ class ExitPolicy(nn.Module):
 
     costs: Tensor
 
-    def __init__(self, width: int, looks: int, cost: float = 0.0) -> None:
+    def __init__(self, width: int, looks: int, *extra_costs: float) -> None:
         super().__init__()
-        costs = sorted({*EXIT_COSTS, cost} - {0})
+        costs = sorted({*EXIT_COSTS, *extra_costs} - {0})
         self.rules = {cost: LearnedStop(cost, column) for column, cost in enumerate(costs)}
         self.register_buffer("costs", torch.tensor(costs), persistent=False)
         self.from_features = nn.Linear(width, EXIT_WIDTH)

@@ -53,8 +53,8 @@ def choose_stop_rule(learner: Learner, batches: Iterable[Any] | None) -> StopRul
     if settings.confidence is not None:
         return ConfidenceStop(settings.confidence)
     learned = learner.agent.exit_policy.rules if learner.agent.exit_policy else {}
-    if learner.config.reward.cost in learned:
-        return learned[learner.config.reward.cost]
+    if (cost := settings.cost or learner.config.reward.cost) in learned:
+        return learned[cost]
     if batches is None:
         return UNCALIBRATED
     parts = [learner.predict_step(batch, number) for number, batch in enumerate(batches)]

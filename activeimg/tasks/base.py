@@ -83,7 +83,8 @@ class Task(nn.Module):
     def _new_exit_policy(self) -> ExitPolicy | None:
         if self.config.stop.rule != "learned" or len(self.acquisitions_by_step) < 2:
             return None
-        return ExitPolicy(self.config.agent.width, self.looks, self.config.reward.cost)
+        costs = self.config.reward.cost, self.config.stop.cost or 0
+        return ExitPolicy(self.config.agent.width, self.looks, *costs)
 
 
 def _error_costs(costs: dict[str, dict[str, float]], classes: tuple[str, ...]) -> Tensor:

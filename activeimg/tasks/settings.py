@@ -2,7 +2,7 @@
 
 from typing import Literal, Self, get_args
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from activeimg.data import DataConfig
 from activeimg.data.config import Size
@@ -98,6 +98,14 @@ class StopConfig(Section):
     """The share of calibration specimens whose early answer may differ from their final one."""
     confidence: float | None = Field(default=None, ge=0, le=1)
     """A threshold to use as it is, instead of calibrating one."""
+    cost: PositiveFloat | None = None
+    """The cost at which a learned rule exits. Unlike `reward.cost`, it changes no other action."""
+
+    @model_validator(mode="after")
+    def _price_only_a_learned_rule(self) -> Self:
+        if self.cost is not None and self.rule != "learned":
+            raise ValueError("stop.cost needs stop.rule learned")
+        return self
 
 
 class TaskConfig(Section):

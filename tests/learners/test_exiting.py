@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support import QUICK
+from support import QUICK, led_config
 
 import activeimg
 from activeimg.data import load_specimens
@@ -47,3 +47,14 @@ def test_exiting_in_the_loop_is_what_the_scores_assume(patch_run):
     stopped = play(patch_run.agent, patch_run.task, images, stop_rule=patch_run.stop_rule)
     assert (stopped.acquisitions == full.stop_steps(patch_run.stop_rule) + 1).all()
     assert len(set(stopped.acquisitions)) > 1
+
+
+def test_a_chosen_cost_moves_the_exit_and_leaves_the_weights_alone(bar_folder, tmp_path):
+    runs = [
+        activeimg.train(
+            led_config(stop__rule="learned", stop__cost=x), data=bar_folder, out=tmp_path / str(x)
+        )
+        for x in (0.001, 0.1)
+    ]
+    assert [run.stop_rule.cost for run in runs] == [0.001, 0.1]
+    assert runs[0].folder.weights.read_bytes() == runs[1].folder.weights.read_bytes()

@@ -10,7 +10,7 @@ light: {dose: 1}
 augment: {shift: 0.04, rotation: 8, zoom: 0.07, shear: 0.07}
 agent: {channels: 16, feature_gradient: 1}
 training: {episodes: 700_000, entropy: 0.02}
-stop: {rule: learned}
+stop: {rule: learned, cost: 0.03}
 by_policy:
   # A fixed design gains from committing to a few LEDs.
   fixed: {training: {final_entropy: -0.02}}
