@@ -11,10 +11,7 @@ leds:
 optics: {na: 0.55, pixel_um: 0.29, frame: 32}
 specimen: {model: stain, phase_rad: 1, margin: 0.05}
 light: {dose: 40}
-agent: {width: 128, channels: 16, feature_gradient: 1}
+agent: {width: 128, channels: 16, feature_gradient: 0}
 augment: {rotation: 180, flips: true, shift: 0.02, zoom: 0.05, gain: 0.1}
-training: {episodes: 100_000, batch_size: 128, entropy: 0.02}
-stop: {rule: learned}
-by_policy:
-  # A fixed design gains from committing to a few LEDs.
-  fixed: {training: {final_entropy: -0.02}}
+training: {episodes: 100_000, batch_size: 128, entropy: 0.02, final_entropy: -0.02}
+stop: {rule: learned, cost: 0.007}
