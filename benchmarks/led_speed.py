@@ -94,7 +94,7 @@ def time_training(stacks: Path, steps: int, peer: float | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--peer", type=float, help="the peer's episodes a second on this machine")
     options = parser.parse_args()
     simulation = Simulation(activeimg.load_config("mnist-leds"), (1, 28, 28))

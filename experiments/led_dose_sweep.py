@@ -61,6 +61,7 @@ def draw(rows: list[dict]) -> Figure:
     gains.axhline(0, color="black", linewidth=0.8)
     errors.set(yscale="log", ylabel="Test error (%)")
     errors.yaxis.set_major_formatter("{x:g}")
+    errors.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "235" else "")
     gains.set(ylabel="Gain from adapting (points, 95% interval)")
     for axes in (errors, gains):
         axes.set(xscale="log", xlabel="Photons a pixel in each of four exposures")

@@ -52,7 +52,8 @@ class LedExpectation:
         noise = NOISE_MARGIN * ((lowest + self.read_variance) / self.pixels) ** 0.5
         if mean < min(lowest / self.slack, lowest - noise) and lowest > noise:
             raise UnreadableError(NO_LIGHT)
-        if mean > highest * self.slack + self.stray + noise:
+        # A tighter bound, so that a dark-field LED which has slipped into the pupil is noticed
+        if mean > highest * (3 + self.slack) / 4 + self.stray + noise:
             raise UnreadableError(TOO_MUCH_LIGHT)
         return mean > max(self.dark_noise, lowest)
 

@@ -1,6 +1,6 @@
 import pytest
 from instruments import Spy, bench_for, events, marked_images, results
-from support import QUICK, bar_images, led_config
+from support import LED_QUICK, QUICK, bar_images, led_config
 
 import activeimg
 
@@ -58,3 +58,13 @@ def test_faint_dark_field_frames_are_normal(bar_folder, tmp_path, dose):
 def test_a_failing_lamp_is_noticed_under_dark_field_patterns(led_run, tmp_path):
     totals = activeimg.acquire(led_run, scope={"virtual": {"gain": 0.15}}, data=BARS, out=tmp_path)
     assert totals["unreadable"] == 8
+
+
+def test_a_dark_field_led_that_slips_into_the_pupil_gives_no_answer(bar_folder, tmp_path):
+    corners = {"layout": "table", "positions_mm": [[0, 0], [8.3, 8.3]]}
+    config = led_config(
+        policy="dark-field", leds=LED_QUICK["leds"] | corners, training__episodes=32
+    )
+    run = activeimg.train(config, data=bar_folder, out=tmp_path / "run")
+    scope = {"virtual": {"led_shift_mm": [-0.5, -0.5]}}
+    assert activeimg.acquire(run, scope=scope, data=BARS, out=tmp_path / "out")["unreadable"] == 8
