@@ -21,6 +21,16 @@ CALLS = 2 + 2 * (1 + 3 * 3)
 TIMEOUT_S = 0.25
 
 
+@pytest.fixture(autouse=True)
+def as_in_a_terminal():
+    """A suite that runs in the background inherits ignored signals, which stay ignored."""
+    numbers = signal.SIGINT, signal.SIGTSTP
+    before = [signal.signal(number, signal.default_int_handler) for number in numbers]
+    yield
+    for number, handler in zip(numbers, before, strict=True):
+        signal.signal(number, handler)
+
+
 def run_with(run, out, fault, scope=None, **options):
     instrument, arguments = bench_for(run, BARS, scope)
     spy = Spy(instrument, fault)
