@@ -12,6 +12,7 @@ from activeimg.errors import DeviceError, UserError
 from activeimg.hardware.driver_settings import IlluminateConfig
 from activeimg.hardware.function_lights import checked_levels
 from activeimg.hardware.protocol import COLOURS_NM, Lighting
+from activeimg.optics.geometry import direction_sines
 
 OLDEST_VERSION = 2.30
 LEVELS = 256  # whatever bit depth the board reports
@@ -145,7 +146,7 @@ class IlluminateArray:
         positions_mm = np.array(rows, dtype=float)
         if self._config.distance_mm is not None:
             positions_mm[:, 2] += self._config.distance_mm - positions_mm[0, 2]
-        sines = positions_mm[:, :2] / np.linalg.norm(positions_mm, axis=1, keepdims=True)
+        sines = direction_sines(positions_mm)
         colours = self._channels if self._config.colour == "all" else 1
         shown = [nm for name, nm in COLOURS_NM.items() if self._config.colour in (name, "all")]
         wavelengths_nm = tuple(shown) if self._channels == 3 and shown else None

@@ -10,11 +10,11 @@ from activeimg.errors import UserError
 from activeimg.hardware.calibration import Calibration
 from activeimg.hardware.guard import Guard, Light
 from activeimg.hardware.protocol import Region
+from activeimg.optics.geometry import looks_bright_field
 
 DARK_FRAMES = 64
 FLAT_FRAMES = 16
 CENTRE_SIDE = 256
-BRIGHT_FIELD_SHARE = 0.3  # of the brightest light of its colour
 WELL_FILLED = (0.15, 0.6)  # of the camera's range, for the brightest hundredth of the pixels
 MIN_RESPONSE = 0.05  # below it a pixel is dead, and dividing by its response would only add noise
 
@@ -118,7 +118,7 @@ def measure_field(
     if bench.signal(lights, together_ms, dark).mean() < max(3 * noise, 1):
         raise UserError("The camera sees no light. Check the light path, and use an empty field.")
     rates = bench.rates(lights, dark, min(4 * together_ms, longest))
-    bright = rates > BRIGHT_FIELD_SHARE * np.array([rates[colours == x].max() for x in colours])
+    bright = looks_bright_field(rates, colours)
     used = lights if lit_together else lights[bright]
     flat = bench.frame(used, bench.good_exposure(used, dark), bench.whole, FLAT_FRAMES) - dark
     flat /= flat.mean(axis=(1, 2), keepdims=True).clip(min=1e-6)

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+BRIGHT_FIELD_SHARE = 0.3  # of the brightest LED of its colour
 SAME_DIRECTION = 0.1  # of the smallest spacing between LEDs
 
 
@@ -33,6 +34,12 @@ def ring_positions(counts: Sequence[int], radii_mm: Sequence[float]) -> np.ndarr
 def direction_sines(positions_mm: np.ndarray) -> np.ndarray:
     """(P, 2) illumination NA in x and y, from (P, 3) positions relative to the specimen."""
     return positions_mm[:, :2] / np.linalg.norm(positions_mm, axis=1, keepdims=True)
+
+
+def looks_bright_field(brightness: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """(L,) bool, judged by the light (L,) that each LED gives the camera."""
+    brightest = np.array([brightness[colours == colour].max() for colour in colours])
+    return brightness > BRIGHT_FIELD_SHARE * brightest
 
 
 def orientation(mirror: bool, rotation_deg: float) -> np.ndarray:

@@ -6,11 +6,16 @@ import numpy as np
 
 from activeimg.data import Preprocessing, read_table
 from activeimg.errors import UserError
-from activeimg.optics.geometry import LedArray, direction_sines, grid_positions, ring_positions
+from activeimg.optics.geometry import (
+    LedArray,
+    direction_sines,
+    grid_positions,
+    looks_bright_field,
+    ring_positions,
+)
 from activeimg.tasks.led_settings import LedsConfig
 from activeimg.tasks.settings import TaskConfig
 
-BRIGHT_FIELD_SHARE = 0.3  # of the brightest frame of its colour
 MM_PER_UNIT = {None: 1.0, "mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
 
 
@@ -97,5 +102,4 @@ def measured_array(
     sines = None if positions is None else direction_sines(positions)[places]
     if sines is not None and config.optics.na is not None:
         return LedArray(sines, colours, np.linalg.norm(sines, axis=1) <= config.optics.na)
-    brightest = np.array([brightness[colours == colour].max() for colour in colours])
-    return LedArray(sines, colours, brightness > BRIGHT_FIELD_SHARE * brightest)
+    return LedArray(sines, colours, looks_bright_field(brightness, colours))
