@@ -12,6 +12,7 @@ POLICY_NAMES = (
     "adaptive, greedy, fixed, random, full; for patches, low-res; for LEDs, centre, bright-field, "
     "dark-field, dpc, ring"
 )
+LEARNER_NAMES = "a2c (the default), ppo, a3c, dqn, alphazero or offline"
 SCOPE_COMMANDS = ("acquire", "calibrate", "check", "collect")
 SCOPE_HELP = "Any setting of the scope can be given by its dotted key, as in --virtual.noise false."
 TEXT_KEYS = (
@@ -101,7 +102,6 @@ def _build_parser() -> _Parser:
     train = command("train", "Train an agent and write a run folder", OVERRIDE_HELP)
     _add_training(train, "RUN")
     train.add_argument("--policy", metavar="NAME", help=POLICY_NAMES)
-    train.add_argument("--learner", metavar="NAME", help="a2c")
 
     _add_scoring(command("evaluate", "Score a run, one episode per specimen"))
 
@@ -122,8 +122,14 @@ def _build_parser() -> _Parser:
         help=f"default: all that the sensor has, of {POLICY_NAMES}",
     )
     compare.add_argument("--split", metavar="NAME", help="test (the default) or val")
+    compare.add_argument("--seeds", type=int, metavar="N", help="train each policy N times")
+    compare.add_argument("--folds", type=int, metavar="K", help="score every patient, in K folds")
+    _add_prevalence(compare)
+    _add_figures(compare)
 
-    _add_scoring(command("report", "Write report.html in a run folder"))
+    report = command("report", "Write report.html in a run folder")
+    _add_scoring(report)
+    _add_figures(report)
 
     acquire = command("acquire", "Run a trained policy on a microscope", SCOPE_HELP)
     acquire.add_argument("run", help="a run folder")
@@ -188,6 +194,7 @@ def _add_training(parser: _Parser, out_name: str) -> None:
     parser.add_argument("--out", metavar=out_name, required=True, help="the folder to write")
     parser.add_argument("--seed", type=int, metavar="N", help="does not change the split")
     parser.add_argument("--budget", type=int, metavar="K", help="acquisitions, preview included")
+    parser.add_argument("--learner", metavar="NAME", help=LEARNER_NAMES)
     parser.add_argument("--wandb", action="store_true", help="also log to Weights & Biases")
     _add_reuse(parser)
 
@@ -202,4 +209,18 @@ def _add_scoring(parser: _Parser) -> None:
     parser.add_argument("--data", metavar="PATH", help="the run's data if it moved, or new data")
     parser.add_argument(
         "--split", metavar="NAME", help="test (the default), val, calibration, train or all"
+    )
+    _add_prevalence(parser)
+
+
+def _add_prevalence(parser: _Parser) -> None:
+    parser.add_argument(
+        "--prevalence", type=float, metavar="P", help="the positive class's share in practice"
+    )
+    parser.add_argument("--positive", metavar="CLASS", help="of two classes, the one to detect")
+
+
+def _add_figures(parser: _Parser) -> None:
+    parser.add_argument(
+        "--figures", action="store_true", help="also save each figure as PNG, SVG and CSV"
     )

@@ -16,7 +16,9 @@ from pydantic import (
 
 from activeimg.data.stack_config import StackConfig
 
-Source = Literal["images", "mnist", "mnist-cluttered", "malaria", "synthetic", "led-stacks"]
+Source = Literal[
+    "images", "mnist", "mnist-cluttered", "malaria", "synthetic", "led-stacks", "signpost", "tissue"
+]
 
 
 def _accept_one_side(size: object) -> object:
@@ -49,7 +51,9 @@ class DataConfig(BaseModel):
     test_fraction: float = Field(default=0.2, gt=0, lt=1)
     """The share kept for the final score. MNIST uses its official test set instead."""
     synthetic_count: PositiveInt = 3000
-    """How many cells the synthetic source draws."""
+    """How many specimens the synthetic, signpost and tissue sources draw."""
+    tissue_cues: bool = True
+    """Whether the tissue shows the way to its lesion."""
     stacks: StackConfig = StackConfig()
     """How the `led-stacks` source reads its files."""
 

@@ -9,10 +9,12 @@ from activeimg.data.config import DataConfig, Source
 from activeimg.data.folders import existing_path
 from activeimg.data.malaria import is_malaria, load_malaria
 from activeimg.data.mnist import is_mnist, load_mnist
+from activeimg.data.signpost import load_signpost
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.data.stacks.layouts import looks_like_stacks
 from activeimg.data.stacks.loading import load_stacks
 from activeimg.data.synthetic import load_synthetic
+from activeimg.data.tissue import load_tissue
 from activeimg.errors import UserError
 
 MALARIA_NAME = re.compile(r"(?i)(?:^|/)(?:Parasitized|Uninfected)/(C\d+)[^/]*_cell_\d+\.\w+$")
@@ -24,6 +26,8 @@ LOADERS = {
     "malaria": load_malaria,
     "synthetic": load_synthetic,
     "led-stacks": load_stacks,
+    "signpost": load_signpost,
+    "tissue": load_tissue,
 }
 
 

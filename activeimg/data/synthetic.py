@@ -5,15 +5,13 @@ ring's colour and total density. A coarse preview therefore shows where the stai
 close look tells a ring from a speck.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from activeimg.data.cache import Contents, cached
+from activeimg.data.cache import Contents
 from activeimg.data.config import DataConfig
+from activeimg.data.drawn import drawn_specimens
 from activeimg.data.preprocess import eight_bit, preprocess
 from activeimg.data.specimens import Preprocessing, Specimens
-from activeimg.errors import UserError
 
 CLASSES = ("healthy", "infected")
 SIDE = 48
@@ -32,11 +30,6 @@ PIXELS = _AXIS[None, :] + 1j * _AXIS[:, None]
 
 def load_synthetic(config: DataConfig, preprocessing: Preprocessing | None) -> Specimens:
     """Draw `synthetic_count` cells. A cell depends only on its number."""
-    if config.path is not None:
-        raise UserError(
-            f"The synthetic cells are generated, so {config.path} would not be read. "
-            "Leave out --data, or use the `images` preset for your own folder."
-        )
     chosen = preprocessing or eight_bit(3, config.size or (SIDE, SIDE))
 
     def build() -> Contents:
@@ -58,9 +51,7 @@ def load_synthetic(config: DataConfig, preprocessing: Preprocessing | None) -> S
             groups=[f"patient-{patient:02}" for patient in patients],
         )
 
-    origin = ("synthetic", config.synthetic_count)
-    specimens = cached(build, origin=origin, version=None, settings=chosen)
-    return replace(specimens, synthetic=True)
+    return drawn_specimens(config, build, settings=chosen)
 
 
 def _draw_cell(infected: bool, stain: np.ndarray, random: np.random.Generator) -> np.ndarray:

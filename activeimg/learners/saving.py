@@ -45,7 +45,7 @@ def save_run(
     _check_built_in(learner)
     folder.create(config, overwrite)
     record.write(folder.split)
-    return finish_run(folder, learner, stop_rule)
+    return _write(folder, learner, stop_rule)
 
 
 def choose_stop_rule(learner: Learner, batches: Iterable[Any] | None) -> StopRule:
@@ -61,8 +61,14 @@ def choose_stop_rule(learner: Learner, batches: Iterable[Any] | None) -> StopRul
     return calibrate_stop(Outcomes.join(parts), settings.tolerance, learned.values())
 
 
-def finish_run(folder: RunFolder, learner: Learner, stop_rule: StopRule) -> Run:
-    """Complete a claimed folder, and read it back."""
+def finish_run(folder: RunFolder, learner: Learner, data: SpecimenDataModule | None) -> Run:
+    """Set the stop rule on the calibration split, complete a claimed folder, and read it back."""
+    return _write(
+        folder, learner, choose_stop_rule(learner, data and data.calibration_dataloader())
+    )
+
+
+def _write(folder: RunFolder, learner: Learner, stop_rule: StopRule) -> Run:
     Run(folder, learner.config, learner.task, learner.agent, stop_rule).save()
     folder.write_metrics(learner.history)
     folder.checkpoint.unlink(missing_ok=True)

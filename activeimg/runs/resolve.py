@@ -17,7 +17,7 @@ from activeimg.tasks.settings import POLICIES
 Settings = dict[str, Any]
 Checked = TypeVar("Checked", bound=BaseModel)
 
-PATH_KEYS = ("data.path", "data.stacks.dark_frame", "leds.table")
+PATH_KEYS = ("data.path", "data.table", "data.stacks.dark_frame", "leds.table")
 
 
 def load_config(

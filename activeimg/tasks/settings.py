@@ -2,10 +2,11 @@
 
 from typing import Literal, Self, get_args
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from activeimg.data import DataConfig
 from activeimg.data.config import Size
+from activeimg.tasks.cost_settings import SecondsConfig
 from activeimg.tasks.led_settings import (
     CameraConfig,
     LedsConfig,
@@ -14,6 +15,7 @@ from activeimg.tasks.led_settings import (
     SpecimenConfig,
 )
 from activeimg.tasks.section import Section
+from activeimg.tasks.stop_settings import StopConfig
 
 SharedPolicy = Literal["adaptive", "greedy", "fixed", "random"]
 PatchPolicy = Literal[SharedPolicy, "low-res", "full"]
@@ -91,23 +93,6 @@ class AugmentConfig(Section):
     defocus_um: float = Field(default=0.0, ge=0)
 
 
-class StopConfig(Section):
-    rule: Literal["confidence", "learned"] = "confidence"
-    """`learned` gives the agent a stay-or-exit action, which weighs `reward.cost`."""
-    tolerance: float = Field(default=0.005, ge=0, lt=1)
-    """The share of calibration specimens whose early answer may differ from their final one."""
-    confidence: float | None = Field(default=None, ge=0, le=1)
-    """A threshold to use as it is, instead of calibrating one."""
-    cost: PositiveFloat | None = None
-    """The cost at which a learned rule exits. Unlike `reward.cost`, it changes no other action."""
-
-    @model_validator(mode="after")
-    def _price_only_a_learned_rule(self) -> Self:
-        if self.cost is not None and self.rule != "learned":
-            raise ValueError("stop.cost needs stop.rule learned")
-        return self
-
-
 class TaskConfig(Section):
     """What is measured, by which agent, and for what reward."""
 
@@ -118,6 +103,7 @@ class TaskConfig(Section):
     sensor: SensorConfig = SensorConfig()
     agent: AgentConfig = AgentConfig()
     reward: RewardConfig = RewardConfig()
+    seconds: SecondsConfig = SecondsConfig()
     augment: AugmentConfig = AugmentConfig()
     stop: StopConfig = StopConfig()
     leds: LedsConfig = LedsConfig()

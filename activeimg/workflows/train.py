@@ -60,7 +60,7 @@ def train(
     from activeimg.learners.classical import settle_light
     from activeimg.learners.datamodule import SpecimenDataModule
     from activeimg.learners.fitting import choose_device, fit
-    from activeimg.learners.saving import choose_stop_rule, finish_run
+    from activeimg.learners.saving import finish_run
     from activeimg.reporting.wandb_logging import wandb_logger
     from activeimg.runs.run import load_run
 
@@ -91,7 +91,7 @@ def train(
     log.info("%s reads %s.", config.policy, model.task.describe())
     with wandb_logger(config, folder) as logger:
         fit(model, datamodule, folder, logger)
-    return finish_run(folder, model, choose_stop_rule(model, datamodule.calibration_dataloader()))
+    return finish_run(folder, model, datamodule)
 
 
 def check_destination(folder: RunFolder, config: Config, resume: bool, overwrite: bool) -> bool:
