@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from activeimg.runs.wandb_settings import WandbConfig
 from activeimg.tasks.section import Section
 from activeimg.tasks.settings import Policy, TaskConfig
 
@@ -34,13 +35,6 @@ class TrainingConfig(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     checkpoint_seconds: float = Field(default=15.0, ge=0)
     """The most work that an interruption can lose."""
-
-
-class WandbConfig(Section):
-    enabled: bool = False
-    offline: bool = False
-    project: str = "activeimg"
-    entity: str | None = None
 
 
 class Config(TaskConfig):

@@ -14,6 +14,7 @@ from activeimg.tasks.led_settings import (
     OpticsConfig,
     SpecimenConfig,
 )
+from activeimg.tasks.own_settings import ClassifierConfig, CustomConfig
 from activeimg.tasks.section import Section
 from activeimg.tasks.stop_settings import StopConfig
 
@@ -102,6 +103,8 @@ class TaskConfig(Section):
     data: DataConfig = DataConfig()
     sensor: SensorConfig = SensorConfig()
     agent: AgentConfig = AgentConfig()
+    classifier: ClassifierConfig = ClassifierConfig()
+    custom: CustomConfig = CustomConfig()
     reward: RewardConfig = RewardConfig()
     seconds: SecondsConfig = SecondsConfig()
     augment: AugmentConfig = AugmentConfig()
