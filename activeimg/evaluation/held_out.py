@@ -53,7 +53,13 @@ class Evaluation:
         return {self.run.classes[x]: float(correct[labels == x].mean()) for x in np.unique(labels)}
 
 
-def score_run(run: Run, data: str | Path | None, split: str) -> Evaluation:
+def score_run(
+    run: Run,
+    data: str | Path | None,
+    split: str,
+    prevalence: float | None = None,
+    positive: str | None = None,
+) -> Evaluation:
     """Play one episode for each specimen of a split."""
     if split not in SPLITS:
         raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")

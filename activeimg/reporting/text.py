@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TextIO
 
+Table = tuple[str, tuple[str, ...], list[tuple[str, ...]]]
+"""A title, a header and rows."""
+
 DIFFERENCE_HEADER = ("Adaptive less", "At the full budget", "Stopping early")
 PREDICTION_COLUMNS = ("file", "label", "confidence", "acquisitions", "actions")
 OPTICS_NOTICES = {
@@ -17,6 +20,17 @@ OPTICS_NOTICES = {
 
 def optics_notice(score: Mapping[str, Any]) -> str:
     return OPTICS_NOTICES.get(score["optics"], "")
+
+
+def tables(comparison: Mapping[str, Any]) -> list[Table]:
+    """Every table of `comparison.json`. For one run, `{"policies": {name: summary}}` will do."""
+    scores = comparison["policies"]
+    header = score_header(next(iter(scores.values())))
+    found = [("Scores", header, [score_row(*item) for item in scores.items()])]
+    if differences := comparison.get("differences"):
+        rows = [difference_row(*item) for item in differences.items()]
+        found.append(("Paired differences", DIFFERENCE_HEADER, rows))
+    return found
 
 
 def score_header(score: Mapping[str, Any]) -> tuple[str, ...]:
