@@ -18,9 +18,11 @@ from activeimg.reporting.samples import sample_figure
 def write_report(
     path: Path,
     evaluations: Mapping[str, Evaluation],
-    differences: Mapping[str, Any] | None = None,
+    comparison: Mapping[str, Any] | None = None,
+    figures: bool = False,
 ) -> None:
     """Report on one or more policies that were scored on the same specimens."""
+    differences = (comparison or {}).get("differences")
     scores = {policy: evaluation.summary for policy, evaluation in evaluations.items()}
     shown = evaluations.get("adaptive") or next(iter(evaluations.values()))
     templates = jinja2.Environment(
@@ -32,7 +34,7 @@ def write_report(
         run=shown.run,
         score=scores[shown.run.config.policy],
         optics_notice=text.optics_notice(shown.summary),
-        verdict=text.verdict(differences or {}),
+        verdict=(comparison or {}).get("verdict"),
         score_header=text.score_header(shown.summary),
         score_rows=[text.score_row(*item) for item in scores.items()],
         difference_header=text.DIFFERENCE_HEADER,

@@ -11,6 +11,8 @@ from activeimg.runs.folder import RunFolder
 if TYPE_CHECKING:
     from lightning.pytorch.loggers import WandbLogger
 
+    from activeimg.runs.run import Run
+
 START_SECONDS = 30
 
 log = logging.getLogger(__name__)
@@ -58,3 +60,9 @@ def wandb_logger(config: Config, folder: RunFolder) -> Iterator["WandbLogger | N
         exit_code = 0
     finally:
         run.finish(exit_code=exit_code)
+
+
+def log_run(logger: "WandbLogger | None", run: "Run") -> None:
+    """Log what is known once a run is finished."""
+    if logger is not None:
+        logger.experiment.summary["stop/confidence"] = run.stop_rule.confidence
