@@ -16,6 +16,8 @@ from pydantic import (
 
 from activeimg.data.stack_config import StackConfig
 
+MAX_FOLDS = 100
+
 Source = Literal[
     "images", "mnist", "mnist-cluttered", "malaria", "synthetic", "led-stacks", "signpost", "tissue"
 ]
@@ -50,6 +52,10 @@ class DataConfig(BaseModel):
     """The share that sets the stop rule."""
     test_fraction: float = Field(default=0.2, gt=0, lt=1)
     """The share kept for the final score. MNIST uses its official test set instead."""
+    folds: int | None = Field(default=None, ge=2, le=MAX_FOLDS)
+    """Cuts the data into this many test splits, by patient, in place of `test_fraction`."""
+    fold: int = Field(default=0, ge=0)
+    """Which of the `folds` is the test split, counting from 0."""
     synthetic_count: PositiveInt = 3000
     """How many specimens the synthetic, signpost and tissue sources draw."""
     tissue_cues: bool = True
@@ -77,10 +83,18 @@ class DataConfig(BaseModel):
 
     @model_validator(mode="after")
     def _leave_some_for_training(self) -> Self:
-        held_out = self.val_fraction + self.calibration_fraction + self.test_fraction
+        test = 1 / self.folds if self.folds else self.test_fraction
+        held_out = self.val_fraction + self.calibration_fraction + test
         if round(held_out, 9) >= 1:
             raise ValueError(
-                f"val_fraction, calibration_fraction and test_fraction add up to {held_out:g}; "
-                "keep their sum below 1 to leave specimens for training"
+                f"val_fraction, calibration_fraction and "
+                f"{f'one of {self.folds} folds' if self.folds else 'test_fraction'} add up to "
+                f"{held_out:g}; keep their sum below 1 to leave specimens for training"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _choose_an_existing_fold(self) -> Self:
+        if self.fold >= (self.folds or 1):
+            raise ValueError(f"fold counts from 0, so fold {self.fold} needs folds above that")
         return self

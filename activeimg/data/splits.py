@@ -29,22 +29,60 @@ Cost = Callable[[np.ndarray], np.ndarray]
 def split_specimens(specimens: Specimens, config: DataConfig) -> dict[str, np.ndarray]:
     """Return sorted int64 indices for `train`, `val`, `calibration` and `test`."""
     held_out = [config.val_fraction, config.calibration_fraction]
-    if specimens.official_test is None:
+    if config.folds is not None:
+        pool = np.flatnonzero(_assign_folds(specimens, config) != config.fold)
+        held_out = [share / (1 - 1 / config.folds) for share in held_out]
+    elif specimens.official_test is None:
         held_out.append(config.test_fraction)
         pool = np.arange(len(specimens))
     else:
         pool = np.flatnonzero(~specimens.official_test)
     fractions = np.array([1 - sum(held_out), *held_out])
 
-    units = _find_units(specimens, pool)
-    unit_counts = np.zeros((units.max() + 1, len(specimens.classes)))  # (units, classes)
-    np.add.at(unit_counts, (units, specimens.labels[pool]), 1)
+    units, unit_counts = _count_units(specimens, pool)
     places = _place_units(unit_counts, fractions, np.random.default_rng(config.split_seed))
     _check_coverage(specimens, unit_counts, places, len(fractions))
 
     split_of = np.full(len(specimens), SPLITS.index("test"))
     split_of[pool] = places[units]
     return {name: np.flatnonzero(split_of == i).astype(np.int64) for i, name in enumerate(SPLITS)}
+
+
+def _assign_folds(specimens: Specimens, config: DataConfig) -> np.ndarray:
+    """Each specimen's fold, (N,). What would stop a later fold is refused for all of them."""
+    folds = config.folds
+    assert folds is not None
+    if specimens.official_test is not None:
+        raise UserError(
+            "This data comes with its own test split, which data.folds would mix into training. "
+            "Leave out data.folds."
+        )
+    units, unit_counts = _count_units(specimens, np.arange(len(specimens)))
+    random = np.random.default_rng(config.split_seed)
+    places = _place_units(unit_counts, np.full(folds, 1 / folds), random)
+    kind = "distinct image(s)" if specimens.groups is None else "patient(s)"
+    sizes = np.bincount(places, minlength=folds)
+    if sizes.min() == 0 or len(places) - sizes.max() < len(SPLITS) - 1:
+        raise UserError(
+            f"{len(places)} {kind} are too few for {folds} folds: each fold needs one, and must "
+            "leave one each for train, val and calibration. Add some, or change data.folds."
+        )
+    for name, counts in zip(specimens.classes, unit_counts.T, strict=True):
+        reached = set(places[counts > 0])
+        has = f"Only {np.count_nonzero(counts)} {kind} have the class '{name}'"
+        if len(reached) < 2:
+            raise UserError(f"{has}, so one fold could not train on it. Add some, or remove it.")
+        if config.fold not in reached:
+            warnings.warn(f"{has}, so fold {config.fold} does not test it.", stacklevel=3)
+    return places[units]
+
+
+def _count_units(specimens: Specimens, pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pooled specimen's unit, and the (units, classes) counts of specimens."""
+    units = _find_units(specimens, pool)
+    unit_counts = np.zeros((units.max() + 1, len(specimens.classes)))
+    np.add.at(unit_counts, (units, specimens.labels[pool]), 1)
+    return units, unit_counts
 
 
 def _find_units(specimens: Specimens, pool: np.ndarray) -> np.ndarray:

@@ -33,9 +33,9 @@ def cohort(counts):
     return make(labels, patients)
 
 
-def places(specimens, seed=0):
+def places(specimens, seed=0, **settings):
     """Each specimen's split as a number, after checking that the splits are a partition."""
-    splits = split_specimens(specimens, DataConfig(split_seed=seed))
+    splits = split_specimens(specimens, DataConfig(split_seed=seed, **settings))
     assert list(splits) == ["train", "val", "calibration", "test"]
     assert sorted(np.concatenate(list(splits.values()))) == list(range(len(specimens)))
     result = np.empty(len(specimens), int)
@@ -133,3 +133,39 @@ def test_too_little_data_is_explained():
         places(cohort([(9, 9)] * 3))
     with pytest.warns(UserWarning, match="no 'class1' specimens: only 2 patient"):
         places(cohort([(9, 9)] * 2 + [(9, 0)] * 8))
+
+
+@settings(quick, max_examples=15)
+@pytest.mark.filterwarnings("ignore:The .* split has no", "ignore:Only .* does not test it")
+@given(
+    st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=10, max_size=25),
+    st.integers(2, 5),
+    seeds,
+)
+def test_folds_test_every_patient_once(counts, folds, seed):
+    specimens = cohort(counts)
+    split_of = np.array([places(specimens, seed, folds=folds, fold=k) for k in range(folds)])
+    assert ((split_of == 3).sum(axis=0) == 1).all()
+    assert all(stay_together(specimens.groups, fold) for fold in split_of)
+
+
+@settings(quick, max_examples=15)
+@given(st.lists(st.integers(10, 200), min_size=2, max_size=4), st.integers(2, 6), seeds)
+def test_folds_are_stratified(sizes, folds, seed):
+    specimens = make(np.repeat(range(len(sizes)), sizes))
+    shares = [0.8 - 1 / folds, 0.1, 0.1, 1 / folds]
+    for fold in range(folds):
+        counts = table(specimens, places(specimens, seed, folds=folds, fold=fold))
+        assert np.abs(counts - np.outer(sizes, shares)).max() < 2
+
+
+def test_folds_that_cannot_work_are_refused():
+    with pytest.raises(UserError, match=r"4 patient\(s\) are too few for 5 folds"):
+        places(cohort([(9, 9)] * 4), folds=5)
+    with pytest.raises(UserError, match=r"Only 1 patient\(s\) have the class 'class1'"):
+        places(cohort([(9, 9)] + [(9, 0)] * 9), folds=3)
+    with pytest.raises(UserError, match="its own test split"):
+        places(replace(make([0, 1] * 20), official_test=np.arange(40) > 29), folds=3)
+    for wrong in ({"fold": 1}, {"folds": 3, "fold": 3}, {"folds": 2, "val_fraction": 0.4}):
+        with pytest.raises(ValueError, match="folds"):
+            DataConfig(**wrong)
