@@ -17,7 +17,7 @@ from activeimg.files import atomic_path
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
 from activeimg.tasks.base import Task
-from activeimg.tasks.choose import new_task
+from activeimg.tasks.choose import new_agent, new_task
 from activeimg.tasks.summary import DataSummary
 
 
@@ -30,6 +30,11 @@ class Run:
     task: Task
     agent: Agent
     stop_rule: StopRule
+    stop_guarantee: dict[str, Any] | None = None
+    """What is known of the rule: a `statement`, and whether the user's wish is `guaranteed`.
+
+    None for a run of format 1 or 2.
+    """
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -71,6 +76,7 @@ class Run:
                 "light": self.task.config.light.model_dump(mode="json"),
                 "stop_confidence": self.stop_rule.confidence,
                 "stop_cost": self.stop_rule.cost,
+                "stop_guarantee": self.stop_guarantee,
             }
         )
 
@@ -88,7 +94,7 @@ def load_run(path: str | Path | Run) -> Run:
     config = folder.with_choices(folder.read_config())
     task = new_task(config, DataSummary.model_validate(manifest["data"]))
     with torch.random.fork_rng(devices=[]):
-        agent = task.new_agent()
+        agent = new_agent(task, config.learner)
     try:
         # Read whole, not mapped, so that Windows can replace the file later.
         agent.load_state_dict(safetensors.torch.load(folder.weights.read_bytes()))
@@ -100,4 +106,4 @@ def load_run(path: str | Path | Run) -> Run:
     stop_rule: StopRule = ConfidenceStop(manifest["stop_confidence"])
     if agent.exit_policy is not None and manifest["stop_cost"] is not None:
         stop_rule = agent.exit_policy.rules[manifest["stop_cost"]]
-    return Run(folder, config, task, agent.eval(), stop_rule)
+    return Run(folder, config, task, agent.eval(), stop_rule, manifest.get("stop_guarantee"))
