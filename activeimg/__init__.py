@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from activeimg.errors import UserError as UserError
     from activeimg.hardware.sites import Site as Site
     from activeimg.learners.a2c import ActorCritic as ActorCritic
+    from activeimg.learners.choose import new_learner as new_learner
     from activeimg.learners.datamodule import SpecimenDataModule as SpecimenDataModule
+    from activeimg.learners.gymnasium_q import GymnasiumQ as GymnasiumQ
+    from activeimg.learners.logged_data import offline_data as offline_data
     from activeimg.learners.saving import save_run as save_run
     from activeimg.runs.resolve import load_config as load_config
     from activeimg.runs.run import load_run as load_run
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from activeimg.workflows.collect import collect as collect
     from activeimg.workflows.compare import compare as compare
     from activeimg.workflows.demo import demo as demo
+    from activeimg.workflows.estimate import estimate as estimate
     from activeimg.workflows.evaluate import evaluate as evaluate
     from activeimg.workflows.export import export as export
     from activeimg.workflows.inspect import inspect as inspect
@@ -33,18 +37,21 @@ if TYPE_CHECKING:
 
 _COMMANDS = (
     *("compare", "demo", "evaluate", "inspect", "predict", "report", "train"),
-    *("acquire", "calibrate", "check", "collect", "export", "replay"),
+    *("acquire", "calibrate", "check", "collect", "estimate", "export", "replay"),
 )
 _MODULES = {
     "ActorCritic": "learners.a2c",
     "DataSummary": "tasks.summary",
     "DeviceError": "errors",
+    "GymnasiumQ": "learners.gymnasium_q",
     "LightMayBeOnError": "errors",
     "Site": "hardware.sites",
     "SpecimenDataModule": "learners.datamodule",
     "UserError": "errors",
     "load_config": "runs.resolve",
     "load_run": "runs.run",
+    "new_learner": "learners.choose",
+    "offline_data": "learners.logged_data",
     "save_run": "learners.saving",
     **{command: f"workflows.{command}" for command in _COMMANDS},
 }

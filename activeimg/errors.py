@@ -13,6 +13,10 @@ class UnlitPatternError(UserError):
     """An LED array has no LEDs for a classical pattern, such as none in the dark field."""
 
 
+class WorkerError(RuntimeError):
+    """A process that was helping to train has failed."""
+
+
 class DeviceError(RuntimeError):
     """An instrument failed, or did not answer in time."""
 

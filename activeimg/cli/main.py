@@ -11,7 +11,7 @@ from contextlib import redirect_stdout
 import activeimg
 from activeimg.cli import printing
 from activeimg.cli.parser import parse
-from activeimg.errors import DeviceError, LightMayBeOnError, UserError
+from activeimg.errors import DeviceError, LightMayBeOnError, UserError, WorkerError
 
 FAILED = 1
 USER_ERROR = 2
@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"activeimg: {error}", file=sys.stderr)
         return USER_ERROR
-    except DeviceError as error:
+    except (DeviceError, WorkerError) as error:
         print(f"activeimg: {error}", file=sys.stderr)
         return LIGHT_MAY_BE_ON if isinstance(error, LightMayBeOnError) else FAILED
     except OSError as error:

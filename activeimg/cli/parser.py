@@ -26,6 +26,8 @@ TEXT_KEYS = (
     ".config",
     ".port",
     ".function",
+    ".logged_by",
+    ".labels",
 )
 
 
@@ -135,11 +137,19 @@ def _build_parser() -> _Parser:
     acquire.add_argument("run", help="a run folder")
     _add_survey(acquire)
     _add_early_stop(acquire)
+    acquire.add_argument("--explore", action="store_true", help="sample actions, to learn from")
+    acquire.add_argument("--split", metavar="NAME", help="of the run's data, on the virtual scope")
     acquire.add_argument("--live", action="store_true", help="show frames, patterns and beliefs")
 
     replay = command("replay", "Check that a record's frames give its decisions again")
     replay.add_argument("run", help="the run folder that acquired it")
     replay.add_argument("record", help="the --out of `activeimg acquire`")
+
+    estimate = command("estimate", "Estimate a run's accuracy from another policy's records")
+    estimate.add_argument("run", help="a run folder")
+    estimate.add_argument("records", nargs="+", metavar="record", help="what `acquire` wrote")
+    estimate.add_argument("--logged-by", metavar="RUN", required=True, help="the run behind them")
+    estimate.add_argument("--labels", metavar="TABLE", help="default: the records' own labels")
 
     collect = command("collect", "Record single-LED stacks to train on", SCOPE_HELP)
     collect.add_argument("config", help="a preset, YAML file or run folder that gives the LEDs")

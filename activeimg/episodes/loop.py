@@ -135,6 +135,7 @@ class _ResponseLog:
             log_probs=_stack([spread.log_prob(x) for spread, x in self.choices], per_episode),
             entropies=_stack([spread.entropy() for spread, _ in self.choices], per_episode),
             exit_logits=exit_logits,
+            distributions=tuple(spread for spread, _ in self.choices),
         )
 
 

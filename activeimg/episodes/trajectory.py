@@ -1,8 +1,13 @@
 """The record of a batch of episodes. T is the number of looks and B the batch size."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from torch import Tensor
+
+from activeimg.agents.distributions import ActionDistribution
+
+PER_EPISODE = ("preview", "preview_cost", "remaining")
 
 
 class Trajectory(NamedTuple):
@@ -33,6 +38,31 @@ class Trajectory(NamedTuple):
     truncated: Tensor
     """(T, B) bool, true from the step at which an unfinished episode was cut short."""
 
+    def mean(self, per_look: Tensor) -> Tensor:
+        """The mean of (T, B) values over the looks that were really taken."""
+        return (per_look * self.alive).sum() / self.alive.sum().clamp(min=1)
+
+    def select(self, episodes: Tensor) -> "Trajectory":
+        """The episodes at some indices."""
+        return self._make(
+            None if values is None else values.index_select(int(name not in PER_EPISODE), episodes)
+            for name, values in self._asdict().items()
+        )
+
+    def as_rows(self) -> dict[str, Tensor]:
+        """One row for each episode, to store. Of the probabilities, only `log_probs` is kept."""
+        slim = self._replace(probabilities=self.probabilities[..., :0])._asdict()
+        return {name: _turned(name, values) for name, values in slim.items() if values is not None}
+
+    @classmethod
+    def from_rows(cls, rows: Mapping[str, Tensor]) -> "Trajectory":
+        turned = {name: _turned(name, rows[name]) for name in cls._fields if name in rows}
+        return cls._make(map(turned.get, cls._fields))
+
+
+def _turned(name: str, values: Tensor) -> Tensor:
+    return values if name in PER_EPISODE else values.transpose(0, 1)
+
 
 class Responses(NamedTuple):
     """What an agent computed along a trajectory, with gradients. Row 0 precedes the first look."""
@@ -47,6 +77,8 @@ class Responses(NamedTuple):
     """(T, B), in nats."""
     exit_logits: Tensor | None = None
     """(T + 1, B, costs), from an agent with a stay-or-exit action."""
+    distributions: tuple[ActionDistribution, ...] = ()
+    """What the policy made of each step."""
 
 
 class Episodes(NamedTuple):

@@ -21,9 +21,10 @@ def play_specimen(
     key: str,
     box: Box | None,
     early_stop: bool,
+    explore: bool,
     watch: Callable[[Decision], None] = lambda decision: None,
 ) -> Event:
-    """The log's `answer` or `unreadable` event. The key seeds a random policy."""
+    """The log's `answer` or `unreadable` event. The key seeds any random choice."""
     generator = torch.Generator().manual_seed(int(key.replace("-", "")))
     environment = SensorEnvironment(sensor, torch.zeros(1), run.task.looks, repeats=sensor.repeats)
     rule = run.stop_rule if early_stop else None
@@ -31,7 +32,12 @@ def play_specimen(
         sensor.begin(expose, box)
         with torch.inference_mode():
             episodes = rollout(
-                run.agent, environment, stop_rule=rule, generator=generator, watch=watch
+                run.agent,
+                environment,
+                explore=explore,
+                stop_rule=rule,
+                generator=generator,
+                watch=watch,
             )
         sensor.finish()
     except UnreadableError as reason:

@@ -32,6 +32,7 @@ class LiveSensor:
 
     pixels: Pixels
     repeats: bool
+    measurement_shape: tuple[int, ...]
 
     def __init__(self, simulated: Sensor) -> None:
         self.num_actions, self.preview_cost = simulated.num_actions, simulated.preview_cost
@@ -76,6 +77,7 @@ class LiveLeds(LiveSensor):
         super().__init__(task.sensor)
         self.task, self.simulated, self.scope = task, task.sensor, rig.scope
         lighting, (count, channels, *size) = rig.description.lighting, task.sensor.shape
+        self.measurement_shape = task.sensor.shape[1:]
         _check_channels(channels, rig)
         if lighting.levels < task.config.leds.levels:
             raise UserError(
@@ -145,6 +147,7 @@ class LivePatches(LiveSensor):
     def __init__(self, task: PatchTask, file_type: str, rig: Rig) -> None:
         super().__init__(task.sensor)
         self.simulated, camera = task.sensor, rig.scope.camera
+        self.measurement_shape = task.sensor.measurement_shape
         channels, height, width = task.summary.shape
         _check_channels(channels, rig)
         if rig.scope.limits.dose is not None:

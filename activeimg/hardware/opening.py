@@ -7,7 +7,7 @@ from pathlib import Path
 
 from activeimg.data import detect_source, load_specimens, split_specimens
 from activeimg.errors import UserError
-from activeimg.evaluation.held_out import choose_specimens
+from activeimg.evaluation.held_out import SPLITS, choose_specimens
 from activeimg.hardware.devices import opener, users_function
 from activeimg.hardware.guard import Guard, guarded
 from activeimg.hardware.protocol import Instrument
@@ -53,19 +53,26 @@ def opened(
     instrument: Instrument | None = None,
     data: Given | None = None,
     needs_specimens: bool = True,
+    split: str = "test",
 ) -> Iterator[Opened]:
     """Open the scope's devices. The light is off when the block ends.
 
     Args:
         model, data: What a virtual scope imitates, and its specimens.
     """
+    if model is not None and settings_of(model).sensor.kind == "endoscope":
+        raise UserError(
+            "The endoscope runs in simulation only. Score it with `activeimg evaluate`."
+        )
+    if split not in SPLITS:
+        raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
     virtual, sites = None, [Site("specimen")]
     if scope.virtual is not None and instrument is None:
         if scope.virtual.config is not None:
             model = load_model(scope.virtual.config)
         if model is None:
             raise UserError("This virtual scope needs virtual.config, a preset or run to imitate.")
-        task, inputs = _virtual_specimens(model, data, needs_specimens)
+        task, inputs = _virtual_specimens(model, data, needs_specimens, split)
         instrument = virtual = VirtualScope(task, inputs.images, scope.virtual)
         labels: Sequence[str | None] = inputs.labels or [None] * len(inputs.names)
         sites = [
@@ -98,7 +105,9 @@ def read_places(
     return sites, found_by
 
 
-def _virtual_specimens(model: Model, data: Given | None, needed: bool) -> tuple[Task, Inputs]:
+def _virtual_specimens(
+    model: Model, data: Given | None, needed: bool, split: str
+) -> tuple[Task, Inputs]:
     path = data if isinstance(data, str | Path) else None
     if isinstance(model, Config):
         if data is not None and path is None:
@@ -114,5 +123,5 @@ def _virtual_specimens(model: Model, data: Given | None, needed: bool) -> tuple[
         detect_source(path) == "mnist" or Path(path).suffix.lower() == ".zip"
     )
     if data is None or is_archive:
-        return model.task, Inputs.of(*choose_specimens(model, path, "test"))
+        return model.task, Inputs.of(*choose_specimens(model, path, split))
     return model.task, open_inputs(model, data)

@@ -23,6 +23,7 @@ from activeimg.hardware.rig import Rig
 from activeimg.hardware.scope import ScopeConfig
 from activeimg.runs.folder import read_json
 from activeimg.runs.resolve import check_settings
+from activeimg.runs.run import Run
 
 FORMAT_VERSION = 1
 
@@ -108,6 +109,20 @@ class Record:
                 except ValueError:
                     continue  # cut short by a kill or a full disk; its specimen is done again
 
+    def finished_visits(self) -> Iterator[list[Event]]:
+        """Each specimen's events, from its `visit` to its `answer` or `unreadable`."""
+        events: list[Event] = []
+        for event in self.events():
+            events = [event] if event["event"] == "visit" else [*events, event]
+            if event["event"] in ("answer", "unreadable"):
+                yield events
+
+    def check_acquired_by(self, run: Run) -> None:
+        if self.read_manifest().get("run") != json.loads(json.dumps(run.identity())):
+            raise UserError(
+                f"The record in {self.path} was not acquired by the run in {run.folder.path}."
+            )
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Append to the log, and note why the work ended."""
@@ -165,7 +180,9 @@ class Record:
     def _check_same(self, manifest: Mapping[str, Any], job: Mapping[str, Any], rig: Rig) -> None:
         """Limits, time-outs and ports may change: they may be why the job stopped."""
         before = self.read_manifest()
-        changed = [key for key in (*job, "instrument") if before.get(key) != manifest[key]]
+        changed = [
+            key for key in (*job, "explore", "instrument") if before.get(key) != manifest.get(key)
+        ]
         changed += [
             x for x in ("camera", "leds", "virtual") if before["scope"][x] != manifest["scope"][x]
         ]

@@ -1,8 +1,9 @@
 """What every learner shares: seeding, the schedule, metrics, and validation."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import torch
 from lightning import LightningDataModule, LightningModule
@@ -15,10 +16,15 @@ from activeimg.learners.batches import derive_seed
 from activeimg.learners.optimiser import MuonAdamW
 from activeimg.learners.schedule import Schedule
 from activeimg.runs.config import Config
-from activeimg.tasks.choose import new_task
+from activeimg.runs.resolve import validate
+from activeimg.tasks.base import Task
+from activeimg.tasks.choose import new_agent, new_task
 from activeimg.tasks.summary import DataSummary
 
 REPORT_EVERY = 50  # batches. Reading a metric waits for the device, so it is done seldom.
+
+Metrics = dict[str, Tensor]
+"""Scalars, by name."""
 
 
 class Learner(LightningModule):
@@ -30,14 +36,21 @@ class Learner(LightningModule):
         history: Every metric reported so far, one row each time, whatever the logger.
         fitted_on: The data module of the latest fit, if it had one.
         batches_seen: Training batches so far. It seeds each one, and survives a checkpoint.
+        current_pass: Which of a batch's optimiser steps is being taken.
     """
 
+    name: ClassVar[str]
+    """As `--learner` spells it."""
+    headline: ClassVar[str] = "accuracy"
+    """The score that progress bars show."""
     all_finite: Tensor
 
     def __init__(self, config: Config | Mapping[str, Any], data: DataSummary | Mapping[str, Any]):
         super().__init__()
         self.config = Config.model_validate(config)
-        self.task = new_task(self.config, DataSummary.model_validate(data))
+        if self.config.learner != self.name:
+            self.config = validate(self.config.model_dump() | {"learner": self.name})
+        self.task = self.new_task(DataSummary.model_validate(data))
         # Plain values, so that checkpoints load with weights_only=True.
         plain = {
             "config": self.config.model_dump(mode="json"),
@@ -46,22 +59,34 @@ class Learner(LightningModule):
         self.save_hyperparameters(plain, logger=False)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(self.config.seed, "weights"))
-            self.agent = self.task.new_agent()
+            self.agent = new_agent(self.task, self.config.learner)
             self.build_training_parts()
         self.schedule = Schedule()
         self.register_buffer("all_finite", torch.tensor(True), persistent=False)
         self.history: list[dict[str, float]] = []
         self.fitted_on: LightningDataModule | None = None
-        self.batches_seen = 0
-        self._metric_sums: dict[str, Tensor] = {}
+        self.batches_seen = self.current_pass = 0
+        self._metric_sums: Metrics = {}
+
+    def new_task(self, summary: DataSummary) -> Task:
+        return new_task(self.config, summary)
 
     def build_training_parts(self) -> None:
         """Create the modules that only training needs. Their first weights follow the seed."""
 
     def update(
         self, images: Tensor, labels: Tensor, generator: torch.Generator | None
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss and scalar metrics of a batch, with fixed shapes and no wait for the device."""
+    ) -> tuple[Tensor, Metrics]:
+        """The loss and the metrics of a new batch."""
+        raise NotImplementedError
+
+    @property
+    def passes(self) -> int:
+        """Optimiser steps for each batch. Lightning counts them as one."""
+        return 1
+
+    def revisit(self, generator: torch.Generator | None) -> tuple[Tensor, Metrics]:
+        """The same for each further pass."""
         raise NotImplementedError
 
     def configure_optimizers(self) -> MuonAdamW:
@@ -76,11 +101,17 @@ class Learner(LightningModule):
         settings = self.config.training
         if settings.matrix_learning_rate is None:
             matrices = {}
+        # A pretrained part names a gentler rate of its own.
+        rates = dict.fromkeys(self.parameters(), settings.learning_rate) | {
+            weight: part.learning_rate
+            for part in self.agent.modules()
+            if isinstance(getattr(part, "learning_rate", None), float)
+            for weight in part.parameters()
+        }
         return MuonAdamW(
             matrices,
-            (weight for weight in self.parameters() if weight not in matrices),
+            {x: rate for x, rate in rates.items() if x.requires_grad and x not in matrices},
             settings.matrix_learning_rate or 0.0,
-            settings.learning_rate,
             settings.weight_decay,
         )
 
@@ -91,33 +122,50 @@ class Learner(LightningModule):
         self.schedule.begin(self.global_step, steps, open_ended)
         self._generator = torch.Generator(self.device)
         self.fitted_on = getattr(self.trainer, "datamodule", None)
+        self._reported_at = time.perf_counter(), self.batches_seen
+
+    def optimizer_step(
+        self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Callable | None = None
+    ) -> None:
+        optimizer.step(closure=optimizer_closure)
+        for self.current_pass in range(1, self.passes):  # noqa: B020
+            optimizer.zero_grad()
+            optimizer.step(closure=optimizer_closure)
+        self.current_pass = 0
+        self.schedule.advance()
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if isinstance(optimizer, MuonAdamW):
             optimizer.scale_rates(self.schedule.rate_share())
-        self.schedule.advance()
 
-    def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
-        images, labels = batch[0], self._labels(batch)
-        seed = derive_seed(self.config.seed, "episodes", self.global_rank, self.batches_seen)
-        generator = self._generator.manual_seed(seed)
-        loss, metrics = self.update(images, labels, generator)
+    def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor | None:
+        if self.current_pass:
+            return self.record(*self.revisit(self._generator))
+        inputs, labels = self.unpack(batch)
+        generator = self._generator.manual_seed(self.next_seed())
+        loss = self.record(*self.update(inputs, labels, generator))
+        self.report_if_due(len(labels))
+        return loss
 
+    def next_seed(self) -> int:
+        """Count a batch, and give the seed of its episodes."""
+        self.batches_seen += 1
+        return derive_seed(self.config.seed, "episodes", self.global_rank, self.batches_seen - 1)
+
+    def record(self, loss: Tensor, metrics: Metrics) -> Tensor:
+        """Add to the sums behind the next report. Returns the loss."""
         self.all_finite &= loss.isfinite()
         for name, value in {"loss": loss, "count": torch.ones_like(loss), **metrics}.items():
             self._metric_sums[name] = self._metric_sums.get(name, 0) + value.detach()
-        self.batches_seen += 1
-        if self.batches_seen % REPORT_EVERY == 0 or self.trainer.is_last_batch:
-            self._report_training()
         return loss
 
     def validation_step(
         self, batch: Sequence[Tensor], batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        self._score(batch, batch_idx, "val")
+        self._log_scores(batch, batch_idx, "val")
 
     def test_step(self, batch: Sequence[Tensor], batch_idx: int, dataloader_idx: int = 0) -> None:
-        self._score(batch, batch_idx, "test")
+        self._log_scores(batch, batch_idx, "test")
 
     def predict_step(
         self, batch: Tensor | Sequence[Tensor], batch_idx: int = 0, dataloader_idx: int = 0
@@ -157,15 +205,19 @@ class Learner(LightningModule):
                 "run with a lower training.learning_rate and training.matrix_learning_rate."
             )
 
-    def _labels(self, batch: Sequence[Tensor]) -> Tensor:
+    def unpack(self, batch: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """A batch's images and checked labels."""
         labels, classes = batch[1].long(), len(self.task.summary.classes)
         if labels.shape != batch[0].shape[:1]:
             raise UserError(f"Expected one class index per image, got shape {tuple(labels.shape)}.")
         if labels.is_cpu and not 0 <= labels.min() <= labels.max() < classes:
             raise UserError(f"Labels must run from 0 to {classes - 1}, one for each class name.")
-        return labels
+        return batch[0], labels
 
-    def _report_training(self) -> None:
+    def report_if_due(self, batch_size: int) -> None:
+        is_due = self.batches_seen % REPORT_EVERY == 0 or self.trainer.is_last_batch
+        if not (is_due and self._metric_sums):
+            return
         self.check_finite()
         sums, self._metric_sums = self._metric_sums, {}
         count = sums.pop("count")
@@ -173,14 +225,23 @@ class Learner(LightningModule):
         self.history.append({"step": self.global_step + 1, **means})
         # Straight to the loggers: `log` would keep only the steps that log_every_n_steps picks.
         self.log_dict(means, prog_bar=False, logger=False)
+        (then, seen), now = self._reported_at, time.perf_counter()
+        episodes = (self.batches_seen - seen) * batch_size * self.trainer.world_size
+        self._reported_at = now, self.batches_seen
         for logger in self.loggers:
-            logger.log_metrics(means, step=self.global_step)
+            speed = {"train/episodes_per_second": episodes / (now - then)}
+            logger.log_metrics(means | speed, step=self.global_step)
 
-    def _score(self, batch: Sequence[Tensor], batch_idx: int, split: str) -> None:
+    def score(self, batch: Sequence[Tensor], batch_idx: int) -> Metrics:
+        """The means of a held-out batch."""
         probabilities = torch.from_numpy(self.predict_step(batch, batch_idx).probabilities)
-        labels = self._labels(batch).cpu()
-        by_step = (probabilities.argmax(2) == labels[:, None]).float().mean(0)
+        labels = self.unpack(batch)[1].cpu()
+        *earlier, final = (probabilities.argmax(2) == labels[:, None]).float().mean(0)
         loss = F.nll_loss(probabilities[:, -1].clamp(min=1e-30).log(), labels)
-        scores = {f"{split}/accuracy_{step + 1}": x for step, x in enumerate(by_step[:-1])}
-        self.log_dict({f"{split}/loss": loss, **scores}, batch_size=len(labels))
-        self.log(f"{split}/accuracy", by_step[-1], batch_size=len(labels), prog_bar=True)
+        by_step = {f"accuracy_{step}": x for step, x in enumerate(earlier, start=1)}
+        return {"loss": loss, **by_step, "accuracy": final}
+
+    def _log_scores(self, batch: Sequence[Tensor], batch_idx: int, split: str) -> None:
+        for name, value in self.score(batch, batch_idx).items():
+            shown = name == self.headline
+            self.log(f"{split}/{name}", value, batch_size=len(batch[1]), prog_bar=shown)

@@ -1,8 +1,8 @@
 """Batches as a function of seed, rank and step, so that a resumed run sees the same ones."""
 
 import math
-from collections.abc import Iterator
-from typing import Literal, get_args
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -10,10 +10,12 @@ from torch import Tensor
 
 from activeimg.data import Specimens
 
-Batch = tuple[Tensor, Tensor]
-"""Images (B, C, H, W) and labels (B,)."""
+Batch = tuple[Any, Tensor]
+"""Images (B, C, H, W) or logged episodes, and labels (B,)."""
+Take = Callable[[np.ndarray], Batch]
+"""Indices → their batch."""
 
-Stream = Literal["weights", "order", "episodes", "optics"]
+Stream = Literal["weights", "order", "episodes", "optics", "log"]
 
 
 def derive_seed(seed: int, stream: Stream, *counters: int) -> int:
@@ -28,22 +30,22 @@ class TrainingBatches:
     Lightning saves and restores the position through `state_dict`.
 
     Args:
-        per_epoch: The batches that Lightning calls an epoch. None is one pass.
+        per_epoch: The batches that Lightning calls an epoch.
     """
 
     def __init__(
         self,
-        specimens: Specimens,
+        take: Take,
         indices: np.ndarray,
         batch_size: int,
         seed: int,
-        per_epoch: int | None = None,
+        per_epoch: int,
         rank: int = 0,
         world_size: int = 1,
     ) -> None:
-        self.specimens, self.indices, self.batch_size = specimens, indices, batch_size
+        self.take, self.indices, self.batch_size = take, indices, batch_size
         self.seed, self.rank, self.world_size = seed, rank, world_size
-        self.per_epoch = per_epoch or math.ceil(len(indices) / (batch_size * world_size))
+        self.per_epoch = per_epoch
         self.position = 0
         self._latest_order: tuple[int, np.ndarray] = (-1, indices)
 
@@ -56,7 +58,7 @@ class TrainingBatches:
             yield self.batch_at(self.position - 1)
 
     def batch_at(self, step: int) -> Batch:
-        return _take(self.specimens, self.indices_at(step))
+        return self.take(self.indices_at(step))
 
     def indices_at(self, step: int) -> np.ndarray:
         start = (step * self.world_size + self.rank) * self.batch_size
@@ -79,16 +81,22 @@ class TrainingBatches:
 class EvaluationBatches:
     """Each specimen of a split once, in order."""
 
-    def __init__(self, specimens: Specimens, indices: np.ndarray, batch_size: int) -> None:
-        self.specimens, self.indices, self.batch_size = specimens, indices, batch_size
+    def __init__(self, take: Take, indices: np.ndarray, batch_size: int) -> None:
+        self.take, self.indices, self.batch_size = take, indices, batch_size
 
     def __len__(self) -> int:
         return math.ceil(len(self.indices) / self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
         for start in range(0, len(self.indices), self.batch_size):
-            yield _take(self.specimens, self.indices[start : start + self.batch_size])
+            yield self.take(self.indices[start : start + self.batch_size])
 
 
-def _take(specimens: Specimens, indices: np.ndarray) -> Batch:
+def take_specimens(specimens: Specimens, indices: np.ndarray) -> Batch:
     return torch.from_numpy(specimens.images[indices]), torch.from_numpy(specimens.labels[indices])
+
+
+def balanced(indices: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Repeat each index so that its class, of (N,) labels, is about as common as the largest."""
+    counts = np.bincount(labels)
+    return np.repeat(indices, np.rint(counts.max() / counts[labels]).astype(int))

@@ -67,8 +67,9 @@ class TrainingProgress(Callback):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         self.bar.update(self.task, completed=trainer.global_step)
 
-    def on_validation_end(self, trainer: Trainer, learner: LightningModule) -> None:
-        score = f"validation accuracy {trainer.callback_metrics['val/accuracy']:.2%}"
+    def on_validation_end(self, trainer: Trainer, learner: Any) -> None:
+        share = trainer.callback_metrics[f"val/{learner.headline}"]
+        score = f"validation {learner.headline.replace('_', ' ')} {share:.2%}"
         self.bar.update(self.task, score=score)
         if self.bar.disable:
             self.console.print(

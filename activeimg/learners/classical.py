@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from activeimg.learners.a2c import ActorCritic
-from activeimg.learners.datamodule import SpecimenDataModule
+from activeimg.learners.datamodule import TrainingData
 from activeimg.learners.fitting import trial_loss
 from activeimg.runs.config import Config
 from activeimg.tasks.led_patterns import CLASSICAL, ring_choices
@@ -16,7 +16,7 @@ TRIAL_SHARE = 0.04  # of the run's training, for each candidate
 log = logging.getLogger(__name__)
 
 
-def settle_light(config: Config, data: SpecimenDataModule) -> Config:
+def settle_light(config: Config, data: TrainingData) -> Config:
     """Fill in `light.ring` and `light.colour`, where the policy needs them."""
     if config.policy not in CLASSICAL or not isinstance(data.task, LedTask):
         return config
@@ -31,7 +31,7 @@ def settle_light(config: Config, data: SpecimenDataModule) -> Config:
     return config
 
 
-def _best(config: Config, data: SpecimenDataModule, key: str, values: Sequence[Any]) -> Config:
+def _best(config: Config, data: TrainingData, key: str, values: Sequence[Any]) -> Config:
     def loss(value: Any) -> float:
         learner = ActorCritic(config.changed(light={key: value}), data.task.summary)
         result = trial_loss(learner, data, TRIAL_SHARE)

@@ -1,24 +1,31 @@
 """The LightningDataModule."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from lightning import LightningDataModule
 
 from activeimg.data import Specimens, load_specimens, split_specimens
 from activeimg.evaluation.outcomes import evaluation_batch_size
-from activeimg.learners.batches import EvaluationBatches, TrainingBatches
+from activeimg.learners.batches import (
+    EvaluationBatches,
+    Take,
+    TrainingBatches,
+    balanced,
+    take_specimens,
+)
 from activeimg.learners.simulated_batches import SimulatedBatches
 from activeimg.runs.config import Config
+from activeimg.runs.split_record import SplitRecord
 from activeimg.tasks.base import Task
 from activeimg.tasks.choose import new_task
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.summary import DataSummary
 
 
-class SpecimenDataModule(LightningDataModule):
-    """The data that a configuration names, read on first use and split four ways.
+class TrainingData(LightningDataModule):
+    """What `train` asks of its data.
 
     Attributes:
         batches_per_epoch: None makes an epoch one pass over the training split.
@@ -28,6 +35,46 @@ class SpecimenDataModule(LightningDataModule):
         super().__init__()
         self.config = config
         self.batches_per_epoch: int | None = None
+
+    @property
+    def summary(self) -> DataSummary:
+        raise NotImplementedError
+
+    @property
+    def training_count(self) -> int:
+        """The size of one pass."""
+        raise NotImplementedError
+
+    def split_record(self) -> SplitRecord:
+        raise NotImplementedError
+
+    @cached_property
+    def task(self) -> Task:
+        return new_task(self.config, self.summary)
+
+    def training_batches(
+        self, take: Take, indices: np.ndarray, labels: np.ndarray, parts: int = 1
+    ) -> TrainingBatches:
+        """This rank's batches, or one of so many equal parts of each, from where the fit stands."""
+        settings, trainer = self.config.training, self.trainer
+        rank, world_size = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
+        batches = TrainingBatches(
+            take,
+            balanced(indices, labels) if settings.balance else indices,
+            settings.batch_size // parts,
+            self.config.seed,
+            self.batches_per_epoch or math.ceil(len(indices) / (settings.batch_size * world_size)),
+            rank,
+            world_size,
+        )
+        if trainer:
+            # Lightning restores a loader's position in mid-epoch only.
+            batches.position = getattr(trainer.lightning_module, "batches_seen", 0)
+        return batches
+
+
+class SpecimenDataModule(TrainingData):
+    """The data that a configuration names, read on first use and split four ways."""
 
     @cached_property
     def specimens(self) -> Specimens:
@@ -42,9 +89,12 @@ class SpecimenDataModule(LightningDataModule):
     def summary(self) -> DataSummary:
         return DataSummary.from_specimens(self.specimens, self.splits["train"])
 
-    @cached_property
-    def task(self) -> Task:
-        return new_task(self.config, self.summary)
+    @property
+    def training_count(self) -> int:
+        return len(self.splits["train"])
+
+    def split_record(self) -> SplitRecord:
+        return SplitRecord.of(self.specimens, self.splits)
 
     def train_dataloader(self) -> TrainingBatches | SimulatedBatches:
         """Batches of images or, behind simulated optics, of their (B, L, C, H, W) stacks."""
@@ -53,20 +103,8 @@ class SpecimenDataModule(LightningDataModule):
         # The largest divisor of the batch size that is no more than was asked
         reuse = max(n for n in range(1, settings.stack_reuse + 1) if settings.batch_size % n == 0)
         reuse = reuse if simulated else 1
-        world_size = self.trainer.world_size if self.trainer else 1
-        one_pass = math.ceil(len(self.splits["train"]) / (settings.batch_size * world_size))
-        batches = TrainingBatches(
-            self.specimens,
-            self.splits["train"],
-            settings.batch_size // reuse,
-            self.config.seed,
-            self.batches_per_epoch or one_pass,
-            rank=self.trainer.global_rank if self.trainer else 0,
-            world_size=world_size,
-        )
-        if self.trainer:
-            # Lightning restores a loader's position in mid-epoch only.
-            batches.position = getattr(self.trainer.lightning_module, "batches_seen", 0)
+        take, train = partial(take_specimens, self.specimens), self.splits["train"]
+        batches = self.training_batches(take, train, self.specimens.labels[train], reuse)
         if isinstance(task, LedTask) and reuse > 1:
             return SimulatedBatches(batches, task, reuse)
         return batches
@@ -85,4 +123,4 @@ class SpecimenDataModule(LightningDataModule):
 
     def _in_order(self, split: str) -> EvaluationBatches:
         size = evaluation_batch_size(self.task)
-        return EvaluationBatches(self.specimens, self.splits[split], size)
+        return EvaluationBatches(partial(take_specimens, self.specimens), self.splits[split], size)

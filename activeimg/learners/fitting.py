@@ -20,25 +20,23 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from activeimg.errors import UserError
 from activeimg.learners.base import Learner
 from activeimg.learners.callbacks import RunCheckpoint, TrainingProgress
-from activeimg.learners.datamodule import SpecimenDataModule
-from activeimg.runs.config import TrainingConfig
+from activeimg.learners.datamodule import TrainingData
+from activeimg.runs.config import Config, TrainingConfig
 from activeimg.runs.folder import RunFolder
 
 VALIDATIONS = 5
 
 
-def fit(
-    learner: Learner, data: SpecimenDataModule, folder: RunFolder, logger: Logger | None
-) -> None:
+def fit(learner: Learner, data: TrainingData, folder: RunFolder, logger: Logger | None) -> None:
     """Train to the end of the configured schedule, from the folder's checkpoint if it has one."""
     settings = learner.config.training
-    steps = training_steps(settings, len(data.splits["train"]))
+    steps = training_steps(settings, data.training_count)
     # One long epoch: passes over a small data set would each pay Lightning's epoch overhead.
     data.batches_per_epoch = steps
     checkpoint = _readable_checkpoint(folder)
     with _quiet_lightning(), _real_interruptions():
         trainer = _trainer(
-            settings,
+            learner.config,
             steps,
             val_check_interval=_validation_interval(steps),
             logger=logger or False,
@@ -51,13 +49,13 @@ def fit(
         trainer.fit(learner, datamodule=data, ckpt_path=checkpoint, weights_only=True)
 
 
-def trial_loss(learner: Learner, data: SpecimenDataModule, share: float) -> float:
+def trial_loss(learner: Learner, data: TrainingData, share: float) -> float:
     """The validation loss after a share of the configured training. Nothing is written."""
     settings = learner.config.training
-    steps = math.ceil(share * training_steps(settings, len(data.splits["train"])))
+    steps = math.ceil(share * training_steps(settings, data.training_count))
     data.batches_per_epoch = steps
     with _quiet_lightning(), _real_interruptions():
-        trainer = _trainer(settings, steps, logger=False)
+        trainer = _trainer(learner.config, steps, logger=False)
         trainer.fit(learner, datamodule=data)
     return float(trainer.callback_metrics["val/loss"])
 
@@ -71,8 +69,9 @@ def training_steps(settings: TrainingConfig, training_specimens: int) -> int:
     return steps if steps < VALIDATIONS else _validation_interval(steps) * VALIDATIONS
 
 
-def choose_device(settings: TrainingConfig) -> Literal["cpu", "cuda"]:
-    if settings.device == "cpu":
+def choose_device(config: Config) -> Literal["cpu", "cuda"]:
+    settings = config.training
+    if settings.device == "cpu" or (settings.device, config.learner) == ("auto", "a3c"):
         return "cpu"
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise UserError("training.device is cuda, but torch finds no GPU. Use cpu or auto.")
@@ -87,13 +86,13 @@ def choose_precision(settings: TrainingConfig, device: str) -> Literal["32-true"
     return "bf16-mixed" if native else "32-true"
 
 
-def _trainer(settings: TrainingConfig, steps: int, **options: Any) -> Trainer:
-    device = choose_device(settings)
+def _trainer(config: Config, steps: int, **options: Any) -> Trainer:
+    device = choose_device(config)
     return Trainer(
         accelerator=device,
         devices=1,
         plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
-        precision=choose_precision(settings, device),
+        precision=choose_precision(config.training, device),
         max_steps=steps,
         num_sanity_val_steps=0,
         enable_checkpointing=False,

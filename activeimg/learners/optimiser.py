@@ -1,6 +1,6 @@
 """The optimiser: Muon for the network's matrices, AdamW for the rest."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -17,19 +17,21 @@ class MuonAdamW(torch.optim.Optimizer):
 
     `torch.optim.Muon` takes no convolutions, and works in bf16, which most CPUs only emulate.
     Learning rates are tensors that `scale_rates` changes in place.
+
+    Args:
+        others: Each weight that AdamW trains → its peak rate.
     """
 
     def __init__(
         self,
         matrices: Iterable[nn.Parameter],
-        others: Iterable[nn.Parameter],
+        others: Mapping[nn.Parameter, float],
         matrix_learning_rate: float,
-        learning_rate: float,
         weight_decay: float,
     ) -> None:
-        groups = [
-            {"params": list(matrices), "peak_lr": matrix_learning_rate},
-            {"params": list(others), "peak_lr": learning_rate},
+        groups = [{"params": list(matrices), "peak_lr": matrix_learning_rate}] + [
+            {"params": [x for x in others if others[x] == rate], "peak_lr": rate}
+            for rate in dict.fromkeys(others.values())
         ]
         super().__init__(groups, {"weight_decay": weight_decay})
         for group in self.param_groups:
@@ -56,28 +58,40 @@ class MuonAdamW(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = None if closure is None else closure()
         self._muon(self.param_groups[0])
-        self._adamw(self.param_groups[1])
+        for group in self.param_groups[1:]:
+            self._adamw(group)
         return loss
+
+    def share_memory(self) -> None:
+        """Make the rates and all of the state visible to other processes."""
+        for group in self.param_groups:
+            group["lr"].share_memory_()
+            for weight in group["params"]:
+                for value in self._state(weight, group).values():
+                    value.share_memory_()
+
+    def _state(self, weight: Tensor, group: dict[str, Any]) -> dict[str, Tensor]:
+        state = self.state[weight]
+        if not state and group is self.param_groups[0]:
+            state["momentum"] = torch.zeros_like(weight)
+        elif not state:
+            state["step"] = torch.zeros((), device=weight.device)
+            state["mean"], state["square"] = torch.zeros_like(weight), torch.zeros_like(weight)
+        return state
 
     def _muon(self, group: dict[str, Any]) -> None:
         kept = 1 - group["lr"] * group["weight_decay"]
         for weight in group["params"]:
             if weight.grad is None:
                 continue
-            state = self.state[weight]
-            if not state:
-                state["momentum"] = torch.zeros_like(weight)
+            state = self._state(weight, group)
             state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
             direction = orthogonalise(weight.grad.lerp(state["momentum"], MOMENTUM).flatten(1))
             weight.mul_(kept).addcmul_(direction.reshape(weight.shape), group["lr"], value=-1)
 
     def _adamw(self, group: dict[str, Any]) -> None:
         weights = [weight for weight in group["params"] if weight.grad is not None]
-        states = [self.state[weight] for weight in weights]
-        for weight, state in zip(weights, states, strict=True):
-            if not state:
-                state["step"] = torch.zeros((), device=weight.device)
-                state["mean"], state["square"] = torch.zeros_like(weight), torch.zeros_like(weight)
+        states = [self._state(weight, group) for weight in weights]
         adamw(
             weights,
             [weight.grad for weight in weights],

@@ -1,9 +1,19 @@
 """A run's settings: the task's, and those of training."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from activeimg.runs.learner_settings import (
+    LEARNED_POLICIES,
+    A3cConfig,
+    DqnConfig,
+    LearnerName,
+    OfflineConfig,
+    PpoConfig,
+    SearchConfig,
+    able_learners,
+)
 from activeimg.runs.wandb_settings import WandbConfig
 from activeimg.tasks.section import Section
 from activeimg.tasks.settings import Policy, TaskConfig
@@ -26,6 +36,10 @@ class TrainingConfig(Section):
     """That bonus at the end of training. Below zero, it makes the policy commit to its choices."""
     trace_decay: float = Field(default=0.5, ge=0, le=1)
     """λ of the advantage estimate."""
+    return_steps: PositiveInt | None = None
+    """The most rewards in a return before it draws on a value. With λ at 1, n-step returns."""
+    balance: bool = True
+    """Draw the specimens of a rare class more often, so that all classes weigh about the same."""
     final_weight: float = Field(default=0.6, ge=0, le=1)
     """The share of the classification loss that goes to the final answer alone."""
     stack_reuse: int = Field(default=8, ge=1, le=1024)
@@ -42,8 +56,24 @@ class Config(TaskConfig):
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Seeds the weights, batches, augmentation and exploration, but not the split."""
-    learner: Literal["a2c"] = "a2c"
+    learner: LearnerName = "a2c"
     training: TrainingConfig = TrainingConfig()
+    ppo: PpoConfig = PpoConfig()
+    a3c: A3cConfig = A3cConfig()
+    dqn: DqnConfig = DqnConfig()
+    alphazero: SearchConfig = SearchConfig()
+    offline: OfflineConfig = OfflineConfig()
     wandb: WandbConfig = WandbConfig()
     by_policy: dict[Policy, dict[str, Any]] = Field(default_factory=dict)
     """How each other policy's settings differ, so that a baseline keeps its own tuning."""
+
+    @model_validator(mode="after")
+    def _suit_the_learner(self) -> Self:
+        sensor, able = able_learners(self)
+        if self.policy not in LEARNED_POLICIES:
+            sensor, able = f"the {self.policy} policy, which has no choice to learn", ("a2c", "a3c")
+        if self.learner not in able:
+            raise ValueError(f"{self.learner} cannot drive {sensor}. Use {', '.join(able)}")
+        if self.offline.records and self.learner != "offline":
+            raise ValueError(f"{self.learner} does not read offline.records. Use --learner offline")
+        return self

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -11,13 +11,22 @@ from pydantic import BaseModel, ValidationError
 
 from activeimg.errors import UserError
 from activeimg.runs.config import Config
+from activeimg.runs.learner_settings import LEARNERS
 from activeimg.tasks.preset_files import PRESET_FOLDER, preset_names
 from activeimg.tasks.settings import POLICIES
 
 Settings = dict[str, Any]
 Checked = TypeVar("Checked", bound=BaseModel)
 
-PATH_KEYS = ("data.path", "data.table", "data.stacks.dark_frame", "leds.table")
+PATH_KEYS = (
+    "data.path",
+    "data.table",
+    "data.stacks.dark_frame",
+    "leds.table",
+    "offline.records",
+    "offline.logged_by",
+    "offline.labels",
+)
 
 
 def load_config(
@@ -29,8 +38,8 @@ def load_config(
 ) -> Config:
     """Resolve a preset's name or a YAML file.
 
-    A file may name a `preset` to start from. Under `by_policy`, it may hold settings that apply
-    to one policy only.
+    A file may name a `preset` to start from. Under `by_policy` and `by_learner`, it may hold
+    settings that apply to one policy or one learner only.
 
     Args:
         data: The folder or zip to read.
@@ -44,29 +53,46 @@ def load_config(
         changes["data.path"] = os.fspath(data)
     layers += [nest(key, value) for key, value in changes.items()]
 
-    policy = next((layer["policy"] for layer in layers[::-1] if "policy" in layer), "adaptive")
-    chosen = _resolve(layers, policy)
+    policy = _last(layers, "policy", "adaptive")
+    # A stored configuration names another policy's learner under by_policy.
+    own = [
+        x
+        for layer in layers
+        for x in (layer, _special(layer, "by_policy", POLICIES).get(str(policy), {}))
+    ]
+    learner = _last(own, "learner", "a2c")
+    chosen = _resolve(layers, policy, learner)
     chosen_settings, by_policy = chosen.model_dump(mode="json"), {}
-    for other in chosen.policies:
-        special = _changes(chosen_settings, _resolve(layers, other).model_dump(mode="json"))
-        special.pop("policy", None)
+    # The learner was chosen for this policy. A baseline keeps the one that it was tuned for.
+    baseline = [*layers, {"offline": {"records": [], "logged_by": None, "labels": None}}]
+    for other in (name for name in chosen.policies if name != policy):
+        settings = _resolve(baseline, other, "a2c").model_dump(mode="json")
+        special = _changes(chosen_settings, settings)
+        special.pop("policy")
         if special:
             by_policy[other] = special
     return chosen.model_copy(update={"by_policy": by_policy})
 
 
-def _resolve(layers: list[Settings], policy: Any) -> Config:
-    """Apply each layer, and then what it says of this policy, in turn."""
+def _last(layers: list[Settings], key: str, default: str) -> Any:
+    return next((layer[key] for layer in layers[::-1] if key in layer), default)
+
+
+def _resolve(layers: list[Settings], policy: Any, learner: Any) -> Config:
+    """Apply each layer, and then what it says of this learner and this policy, in turn."""
     settings: Settings = {}
     for layer in layers:
-        settings = merge(merge(settings, layer), _by_policy(layer).get(str(policy), {}))
+        settings = merge(settings, layer)
+        settings = merge(settings, _special(layer, "by_learner", LEARNERS).get(str(learner), {}))
+        settings = merge(settings, _special(layer, "by_policy", POLICIES).get(str(policy), {}))
+    settings.pop("by_learner", None)
     place_paths(settings, Path.cwd(), PATH_KEYS)
     if isinstance(leds := settings.get("leds"), dict) and leds.get("table") is not None:
         from activeimg.tasks.led_layout import read_positions
 
         # The rows themselves are kept, so that a run folder needs no other file.
         leds |= {"layout": "table", "positions_mm": read_positions(leds["table"]), "table": None}
-    return validate({**settings, "policy": policy, "by_policy": {}})
+    return validate({**settings, "policy": policy, "learner": learner, "by_policy": {}})
 
 
 def validate(settings: Settings) -> Config:
@@ -123,16 +149,20 @@ def place_paths(settings: Settings, folder: Path, keys: Iterable[str]) -> None:
         for name in sections:
             section = section.get(name) if isinstance(section, dict) else None
         if isinstance(section, dict) and section.get(key) is not None:
-            section[key] = str(folder / Path(str(section[key])).expanduser())
+            is_many = isinstance(section[key], list | tuple)
+            given = section[key] if is_many else [section[key]]
+            placed = [str(folder / Path(str(path)).expanduser()) for path in given]
+            section[key] = placed if is_many else placed[0]
 
 
-def _by_policy(layer: Settings) -> dict[str, Settings]:
-    by_policy = layer.get("by_policy", {})
-    if not isinstance(by_policy, dict) or not all(isinstance(x, dict) for x in by_policy.values()):
-        raise UserError("by_policy must map each policy's name to its settings.")
-    for name in by_policy.keys() - set(POLICIES):
-        raise UserError(f"by_policy names '{name}'. Use one of {', '.join(POLICIES)}.")
-    return by_policy
+def _special(layer: Settings, key: str, names: Sequence[str]) -> dict[str, Settings]:
+    """A layer's `by_policy` or `by_learner`."""
+    special = layer.get(key, {})
+    if not isinstance(special, dict) or not all(isinstance(x, dict) for x in special.values()):
+        raise UserError(f"{key} must map each {key.removeprefix('by_')}'s name to its settings.")
+    for name in special.keys() - set(names):
+        raise UserError(f"{key} names '{name}'. Use one of {', '.join(names)}.")
+    return special
 
 
 def _changes(base: Settings, other: Settings) -> Settings:

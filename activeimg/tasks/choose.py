@@ -1,7 +1,11 @@
 """The task that a configuration describes."""
 
 from activeimg.agents.agent import Agent
+from activeimg.agents.policies import FixedPolicy
+from activeimg.agents.value_policies import SupportedPolicy, ValuePolicy
+from activeimg.errors import UserError
 from activeimg.tasks.base import Task
+from activeimg.tasks.endoscope import EndoscopeTask
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.patches import PatchTask
 from activeimg.tasks.settings import TaskConfig
@@ -9,9 +13,19 @@ from activeimg.tasks.summary import DataSummary
 
 
 def new_task(config: TaskConfig, summary: DataSummary) -> Task:
-    return {"patches": PatchTask, "leds": LedTask}[config.sensor.kind](config, summary)
+    kinds = {"patches": PatchTask, "leds": LedTask, "endoscope": EndoscopeTask}
+    return kinds[config.sensor.kind](config, summary)
 
 
 def new_agent(task: Task, learner: str) -> Agent:
     """An untrained agent, with the kind of policy that a learner trains."""
-    return task.new_agent()
+    agent = task.new_agent()
+    if learner in ("a2c", "a3c") or isinstance(agent.policy, ValuePolicy):
+        return agent
+    if not isinstance(agent.policy, FixedPolicy):
+        raise UserError(f"{learner} needs looks to choose, each from a set. Use a2c, a3c.")
+    if learner == "dqn":
+        agent.policy = ValuePolicy(agent.policy)
+    elif learner == "offline":
+        agent.policy = SupportedPolicy(agent.policy)
+    return agent

@@ -26,6 +26,7 @@ POLICIES: tuple[Policy, ...] = get_args(Policy)
 POLICIES_BY_SENSOR: dict[str, tuple[Policy, ...]] = {
     "patches": get_args(PatchPolicy),
     "leds": get_args(LedPolicy),
+    "endoscope": ("adaptive",),
 }
 
 ONLY_FOR = {
@@ -35,12 +36,13 @@ ONLY_FOR = {
         *("augment.led_brightness", "augment.led_shift_mm", "augment.defocus_um"),
     ),
 }
+NEED_CLASSES = ("augment", "classifier", "custom", "seconds", "stop", "reward.cost")
 
 MAX_BUDGET = 256
 
 
 class SensorConfig(Section):
-    kind: Literal["patches", "leds"] = "patches"
+    kind: Literal["patches", "leds", "endoscope"] = "patches"
     """The other keys here are for patches. LEDs have sections of their own."""
     patch: PositiveInt | None = None
     """The side of a patch, in pixels. None is a quarter of the shorter side, from 4 to 16."""
@@ -149,7 +151,12 @@ class TaskConfig(Section):
             raise ValueError(f"The {self.policy} policy needs the LEDs' positions. Set leds.layout")
         if kind == "patches" and self.data.source == "led-stacks":
             raise ValueError("LED stacks need sensor.kind leds. Use the led-stacks preset")
-        for prefix in ONLY_FOR["leds" if kind == "patches" else "patches"]:
+        if (kind == "endoscope") != (self.data.source == "tissue"):
+            raise ValueError(
+                "Only the endoscope reads data.source tissue. Use the endoscope preset"
+            )
+        unused = [x for other, prefixes in ONLY_FOR.items() if other != kind for x in prefixes]
+        for prefix in (*unused, *(NEED_CLASSES if kind == "endoscope" else ())):
             name, _, key = prefix.partition(".")
             for changed in getattr(self, name).model_dump(exclude_defaults=True):
                 if key in ("", changed):

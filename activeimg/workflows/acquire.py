@@ -35,6 +35,8 @@ def acquire(
     instrument: Instrument | None = None,
     limit: int | None = None,
     early_stop: bool = True,
+    explore: bool = False,
+    split: str = "test",
     live: bool = False,
     resume: bool = False,
     overrides: Mapping[str, Any] | None = None,
@@ -43,11 +45,13 @@ def acquire(
 
     Args:
         scope: `virtual`, a scope file, or its settings.
-        data: The virtual scope's specimens. None is the run's test split.
+        data: The virtual scope's specimens. None is a split of the run's own data.
         positions: A table of stage positions or boxes. None is the field now in view.
         detector: Finds the specimens in one frame of each position, as `file.py:name` or itself.
         instrument: One that is already open, in place of the scope's devices. It is closed after.
         limit: Visit only so many positions.
+        explore: Sample each action and spend the whole budget, for a record to learn from.
+        split: That of the run's data which a virtual scope holds.
         live: Show each frame, pattern and belief on standard error.
         resume: Continue the record in `out`.
         overrides: The scope's settings by dotted key, such as `{"virtual.noise": False}`.
@@ -57,14 +61,15 @@ def acquire(
     record, settings = Record(out), load_scope(scope, overrides)
     record.check_free(resume)
     sites, detector = read_places(positions, detector, limit)
-    run = load_run(run)
-    with opened(settings, run, instrument, data) as scope_in_use:
+    run, early_stop = load_run(run), early_stop and not explore
+    with opened(settings, run, instrument, data, split=split) as scope_in_use:
         guard = scope_in_use.guard
         rig = Rig.of(guard.description, guard.scope)
         sensor = live_sensor(run, rig)
         survey = Survey(guard, record, sites or scope_in_use.own_sites, detector)
         survey.check_boxes(sensor.pixels, sensor.finding_light)
         job = {"command": "acquire", "run": run.identity(), "early_stop": early_stop}
+        job |= {"explore": True} if explore else {}
         record.begin(job | survey.fingerprint, rig)
         results = ResultTables(record)
         view = (
@@ -73,13 +78,18 @@ def acquire(
         with record.writing(), results.kept_current(), view as shown:
             for key, site in survey.remaining(sensor.finding_light, limit):
                 with survey.visit(key, site) as visit:
-                    result = _play(run, sensor, visit, early_stop, shown)
+                    result = _play(run, sensor, visit, early_stop, explore, shown)
                 results.add(result)
     return totals(record)
 
 
 def _play(
-    run: Run, sensor: LiveSensor, visit: Visit, early_stop: bool, view: LiveView | None
+    run: Run,
+    sensor: LiveSensor,
+    visit: Visit,
+    early_stop: bool,
+    explore: bool,
+    view: LiveView | None,
 ) -> Event:
     def watch(decision: Decision) -> None:
         elapsed_ms = visit.ms_since_frame()
@@ -90,7 +100,9 @@ def _play(
     if view is not None:
         view.begin(visit.site.name)
         visit.on_frame = view.show_frame
-    result = play_specimen(run, sensor, visit.expose, visit.key, visit.site.box, early_stop, watch)
+    result = play_specimen(
+        run, sensor, visit.expose, visit.key, visit.site.box, early_stop, explore, watch
+    )
     result = {"file": visit.site.name, "acquisitions": len(visit.frames), **result}
     visit.note(**result)
     if view is not None:

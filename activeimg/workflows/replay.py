@@ -1,13 +1,10 @@
 """`activeimg replay`."""
 
-import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from activeimg.errors import UserError
 from activeimg.hardware.episode import play_specimen
 from activeimg.hardware.guard import Light
 from activeimg.hardware.live_sensors import LiveSensor, Purpose, live_sensor
@@ -31,27 +28,18 @@ def replay(run: str | Path | Run, record: str | Path) -> dict[str, Any]:
     asks for another exposure or gives another answer.
     """
     run, stored = load_run(run), Record(record)
+    stored.check_acquired_by(run)
     manifest = stored.read_manifest()
-    if manifest.get("run") != json.loads(json.dumps(run.identity())):
-        raise UserError(f"The record in {record} was not acquired by the run in {run.folder.path}.")
     sensor, count, different = live_sensor(run, stored.read_rig()), 0, []
-    for events in _finished_visits(stored):
+    for events in stored.finished_visits():
         count += 1
-        if not _agrees(run, sensor, stored, events, manifest["early_stop"]):
+        if not _agrees(run, sensor, stored, events, manifest):
             different.append(events[0]["name"])
     return {"n": count, "different": different}
 
 
-def _finished_visits(record: Record) -> Iterator[list[Event]]:
-    events: list[Event] = []
-    for event in record.events():
-        events = [event] if event["event"] == "visit" else [*events, event]
-        if event["event"] in ("answer", "unreadable"):
-            yield events
-
-
 def _agrees(
-    run: Run, sensor: LiveSensor, record: Record, events: list[Event], early_stop: bool
+    run: Run, sensor: LiveSensor, record: Record, events: list[Event], manifest: Event
 ) -> bool:
     visit, requests = events[0], [event for event in events if event["event"] == "frame"]
     exposures = zip(requests, record.read_frames(visit["file"]) if requests else [], strict=False)
@@ -65,7 +53,15 @@ def _agrees(
 
     try:
         box = visit["box"] and Box(*visit["box"])
-        result = play_specimen(run, sensor, expose, visit["key"], box, early_stop)
+        result = play_specimen(
+            run,
+            sensor,
+            expose,
+            visit["key"],
+            box,
+            manifest["early_stop"],
+            manifest.get("explore", False),
+        )
     except _DivergedError:
         return False
     return all(result.get(key) == events[-1].get(key) for key in COMPARED)

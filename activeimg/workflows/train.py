@@ -19,6 +19,9 @@ MAY_CHANGE_ON_RESUME = (
     "by_policy",
     "data.path",
     "data.stacks.dark_frame",
+    "offline.labels",
+    "offline.logged_by",
+    "offline.records",
     "training.checkpoint_seconds",
     "training.device",
     "wandb",
@@ -56,20 +59,22 @@ def train(
         config = load_config(config, data=folder.read_config().data.path)
 
     # Imported late, so that a mistake in the settings is reported at once.
-    from activeimg.learners.a2c import ActorCritic
+    from activeimg.learners.choose import new_data, new_learner
     from activeimg.learners.classical import settle_light
     from activeimg.learners.datamodule import SpecimenDataModule
     from activeimg.learners.fitting import choose_device, fit
     from activeimg.learners.saving import finish_run
-    from activeimg.reporting.wandb_logging import wandb_logger
+    from activeimg.reporting.wandb_logging import log_run, wandb_logger
     from activeimg.runs.run import load_run
 
     # All that can be refused comes before the first write.
-    choose_device(config.training)
-    datamodule = SpecimenDataModule(config)
-    settled = settle_light(folder.with_choices(config) if resuming else config, datamodule)
-    model = ActorCritic(settled, datamodule.task.summary)
-    record = SplitRecord.of(datamodule.specimens, datamodule.splits)
+    choose_device(config)
+    datamodule = new_data(config)
+    specimens = datamodule if isinstance(datamodule, SpecimenDataModule) else None
+    settled = folder.with_choices(config) if resuming else config
+    settled = settle_light(settled, datamodule)
+    model = new_learner(settled, datamodule.task.summary)
+    record = datamodule.split_record()
     if not resuming:
         folder.create(config, overwrite or resume)
     elif folder.split.exists() and record != SplitRecord.read(folder.split):
@@ -86,12 +91,14 @@ def train(
     record.write(folder.split)
     folder.note({"light": settled.light.model_dump(mode="json")})
     folder.remove_partial_files()
-    for note in datamodule.specimens.notes:
+    for note in specimens.specimens.notes if specimens else ():
         log.info(note)
     log.info("%s reads %s.", config.policy, model.task.describe())
     with wandb_logger(config, folder) as logger:
         fit(model, datamodule, folder, logger)
-    return finish_run(folder, model, datamodule)
+        run = finish_run(folder, model, specimens if model.agent.classifier else None)
+        log_run(logger, run)
+    return run
 
 
 def check_destination(folder: RunFolder, config: Config, resume: bool, overwrite: bool) -> bool:

@@ -140,7 +140,7 @@ def test_labels_beyond_the_classes_are_named(make_trainer):
 
 def test_ranks_share_out_each_pass_and_seeds_shuffle_differently():
     def taken(seed, rank, steps):
-        batches = TrainingBatches(None, np.arange(24), 4, seed, rank=rank, world_size=2)
+        batches = TrainingBatches(None, np.arange(24), 4, seed, 3, rank=rank, world_size=2)
         return [index for step in steps for index in batches.indices_at(step)]
 
     assert sorted(taken(0, 0, range(3)) + taken(0, 1, range(3))) == list(range(24))

@@ -1,0 +1,85 @@
+"""`dqn` on any Gymnasium environment with discrete actions."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import repeat
+from typing import Any
+
+import gymnasium
+import torch
+from torch import Tensor
+
+from activeimg.agents.agent import Agent, predicting
+from activeimg.agents.control import control_agent
+from activeimg.episodes.gym_adapter import GymEnvironment
+from activeimg.episodes.loop import rollout
+from activeimg.learners.batches import derive_seed
+from activeimg.learners.dqn import ControlQ
+from activeimg.runs.config import Config
+from activeimg.runs.resolve import load_config
+from activeimg.tasks.base import Task
+from activeimg.tasks.summary import DataSummary
+
+DEFAULTS = {
+    "learner": "dqn",
+    "budget": 4,  # steps of each copy between updates
+    "reward.discount": 0.99,
+    "agent.width": 128,
+    "training": {"batch_size": 16, "learning_rate": 1e-3, "matrix_learning_rate": 0.003},
+    "dqn": {"updates": 4, "replay_batch": 128, "target_rate": 0.03, "exploring_share": 0.2},
+}
+NO_DATA = DataSummary(shape=(1, 1, 1), classes=("none",), mean=(0,), std=(1,))
+
+
+class GymnasiumQ(ControlQ):
+    """Fit it with a Trainer that has `max_steps`, and no data.
+
+    Args:
+        environment: A registered name, or a function that makes one.
+        overrides: Settings by dotted key. `training.batch_size` copies are played at once.
+    """
+
+    def __init__(
+        self,
+        environment: str | Callable[[], gymnasium.Env],
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._source = environment
+        config = load_config(load_config(Config(), overrides=DEFAULTS), overrides=overrides)
+        super().__init__(config, NO_DATA)
+
+    def new_task(self, summary: DataSummary) -> Task:
+        seed = derive_seed(self.config.seed, "episodes")
+        return _GymTask(self.config, self._open(self.config.training.batch_size, seed))
+
+    def train_dataloader(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return repeat((torch.zeros(1), torch.zeros(1)))
+
+    def returns(self, episodes: int = 100, seed: int = 0) -> list[float]:
+        """The total reward of each of so many new episodes, without exploring."""
+        environment = self._open(episodes, seed)
+        environment.device = self.device
+        with predicting(self.agent):
+            while not all(environment.returns):
+                rollout(self.agent, environment)
+        return [totals[0] for totals in environment.returns]
+
+    def _open(self, count: int, seed: int) -> GymEnvironment:
+        source = self._source
+        copies = [
+            gymnasium.make(source) if isinstance(source, str) else source() for _ in range(count)
+        ]
+        return GymEnvironment(copies, self.config.budget, seed)
+
+
+class _GymTask(Task):
+    def __init__(self, config: Config, environment: GymEnvironment) -> None:
+        super().__init__(config, NO_DATA)
+        self._environment, self.looks = environment, config.budget
+
+    def training_environment(self, images: Tensor, *_: Any) -> Any:  # type: ignore[override]
+        self._environment.device = images.device
+        return self._environment
+
+    def new_agent(self) -> Agent:
+        settings, played = self.config.agent, self._environment
+        return control_agent(played.shape, played.actions, settings.width, settings.channels)
