@@ -7,6 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from activeimg.agents.confidence import Calibration
 from activeimg.agents.distributions import ActionDistribution
 from activeimg.agents.state import State
 from activeimg.agents.stopping import ExitPolicy
@@ -32,6 +33,9 @@ class Agent(nn.Module):
         classifier: state → class logits. None for a task without classes.
         preview_encoder: preview → (code, scene). None for a sensor without a preview.
         exit_policy: The stay-or-exit action. None where a threshold on confidence stops.
+
+    Attributes:
+        calibration: Set once training is over. It changes no answer, action or learned exit.
     """
 
     def __init__(
@@ -50,6 +54,7 @@ class Agent(nn.Module):
         self.classifier = classifier
         self.preview_encoder = preview_encoder
         self.exit_policy = exit_policy
+        self.calibration: Calibration | None = None
 
     def start(self, remaining: Tensor, preview: Tensor | None = None) -> State:
         """The state before the first look, given the looks allowed (B,) and any preview."""
@@ -74,11 +79,22 @@ class Agent(nn.Module):
 
     def classify(self, state: State) -> Tensor:
         """Class logits, (B, classes)."""
-        return self._part("classifier")(state).float()
+        logits = self._part("classifier")(state).float()
+        return logits if self.calibration is None else self.calibration(logits, state.remaining)
+
+    def confidence(self, logits: Tensor) -> Tensor:
+        """(...), the chance that the answer is right, from the result of `classify`."""
+        if self.calibration is None:
+            return logits.softmax(-1).amax(-1)
+        return self.calibration.confidence(logits)
 
     def exit_logits(self, features: Tensor, logits: Tensor, remaining: Tensor) -> Tensor | None:
         """(..., costs), above zero where answering beats acquiring again at that cost."""
-        return None if self.exit_policy is None else self.exit_policy(features, logits, remaining)
+        if self.exit_policy is None:
+            return None
+        if self.calibration is not None:
+            logits = self.calibration.undo(logits, remaining)
+        return self.exit_policy(features, logits, remaining)
 
     def _part(self, name: str) -> nn.Module:
         part = getattr(self, name)

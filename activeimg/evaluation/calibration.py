@@ -1,4 +1,4 @@
-"""Choosing the confidence, or the cost, at which to stop."""
+"""Estimating the confidence, or the cost, at which to stop. It carries no guarantee."""
 
 from collections.abc import Iterable
 from itertools import takewhile
@@ -8,8 +8,14 @@ import numpy as np
 from activeimg.agents.stopping import ConfidenceStop, StopRule
 from activeimg.evaluation.outcomes import Outcomes
 
-THRESHOLDS = 1 - np.geomspace(1e-4, 0.5, 80)  # from cautious to bold
+NEVER = ConfidenceStop(1.0)
 UNCALIBRATED = ConfidenceStop(0.99)
+
+
+def thresholds_down_to(lowest: float) -> list[ConfidenceStop]:
+    """From cautious to bold."""
+    thresholds = 1 - np.geomspace(1e-4, 0.5, 80)
+    return [ConfidenceStop(round(float(x), 6)) for x in thresholds if x >= lowest]
 
 
 def calibrate_stop(
@@ -32,6 +38,6 @@ def calibrate_stop(
         return bool((early != answers[:, -1]).sum() <= max(allowed, 0))
 
     lowest = UNCALIBRATED.confidence if allowed < 0 else 0
-    thresholds = [ConfidenceStop(round(float(x), 6)) for x in THRESHOLDS if x >= lowest]
+    thresholds = thresholds_down_to(lowest)
     tolerated = list(takewhile(is_tolerated, learned if allowed >= 0 else ()))
-    return (tolerated or [ConfidenceStop(1.0), *takewhile(is_tolerated, thresholds)])[-1]
+    return (tolerated or [NEVER, *takewhile(is_tolerated, thresholds)])[-1]

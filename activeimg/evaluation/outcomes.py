@@ -42,9 +42,21 @@ class Outcomes:
     """(N,). A preview of every LED in turn counts as that many."""
     exit_logits: np.ndarray | None = None
     """(N, K, costs), from an agent with a stay-or-exit action."""
+    calibrated_confidences: np.ndarray | None = None
+
+    @property
+    def confidences(self) -> np.ndarray:
+        """(N, K), the chance that each answer is right.
+
+        It is the largest probability, unless the answer is a rare class that a common one beats.
+        """
+        if self.calibrated_confidences is None:
+            return self.probabilities.max(2)
+        return self.calibrated_confidences
 
     @classmethod
-    def of(cls, episodes: Episodes, preview_acquisitions: int) -> Self:
+    def of(cls, episodes: Episodes, preview_acquisitions: int, agent: Agent | None = None) -> Self:
+        """`agent` is the one that played, and gives the confidences."""
         trajectory, responses = episodes
         if responses.class_logits is None:
             raise TypeError("Outcomes need an agent with a classifier.")
@@ -61,12 +73,13 @@ class Outcomes:
             by_specimen(costs.cumsum(0)),
             trajectory.alive.sum(0).numpy(force=True) + preview_acquisitions,
             None if responses.exit_logits is None else by_specimen(responses.exit_logits),
+            None if agent is None else by_specimen(agent.confidence(responses.class_logits)),
         )
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         present = [f.name for f in fields(cls) if getattr(parts[0], f.name) is not None]
-        return cls(*(np.concatenate([getattr(x, name) for x in parts]) for name in present))
+        return cls(**{name: np.concatenate([getattr(x, name) for x in parts]) for name in present})
 
     def answer(self, row: int, task: Task) -> Answer:
         """One episode in words."""
@@ -74,7 +87,7 @@ class Outcomes:
         names = ["full" if task.config.policy == "full" else "preview"][: task.preview_acquisitions]
         return Answer(
             label=task.summary.classes[belief.argmax()],
-            confidence=float(belief.max()),
+            confidence=float(self.confidences[row, -1]),
             acquisitions=count,
             actions=names + [task.action_name(x) for x in self.actions[row, len(names) : count]],
         )
@@ -119,7 +132,7 @@ def play_batch(
     with predicting(agent):
         environment = task.environment(images.to(device), generator=generator)
         episodes = rollout(agent, environment, stop_rule=stop_rule, generator=generator)
-    return Outcomes.of(episodes, task.preview_acquisitions)
+    return Outcomes.of(episodes, task.preview_acquisitions, agent)
 
 
 def evaluation_batch_size(task: Task) -> int:

@@ -21,7 +21,13 @@ PACKAGES = ("onnx", "onnxscript", "onnxruntime")
 OPSET = 18
 IR_VERSION = 10  # onnx's own default can be newer than any onnxruntime reads
 # The other outputs are rounded or chosen, so a near tie can rightly change them.
-SMOOTH_OUTPUTS = ("probabilities", "action_probabilities", "next_memory", "next_features")
+SMOOTH_OUTPUTS = (
+    "probabilities",
+    "confidence",
+    "action_probabilities",
+    "next_memory",
+    "next_features",
+)
 TOLERANCE = 0.01  # of an output's largest value
 
 

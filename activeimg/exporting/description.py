@@ -32,6 +32,7 @@ def describe(run: Run, graphs: Mapping[str, Graph]) -> dict[str, Any]:
             "confidence": rule.confidence,
             "cost": rule.cost,
         },
+        "stop_guarantee": run.stop_guarantee,
         "unit": raw_scale(task).unit,
         "preview": _preview(task, graphs["start"].inputs.get("preview")),
         "graphs": {

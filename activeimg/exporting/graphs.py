@@ -65,6 +65,7 @@ class _Decider(nn.Module):
             exit_logits = self.agent.exit_logits(state.features, logits, state.remaining)
             stop = stop | self.stop_rule(probabilities, exit_logits)
         outputs: dict[str, Tensor | None] = {"probabilities": probabilities, "stop": stop}
+        outputs["confidence"] = self.agent.confidence(logits)
         if self.agent.policy is not None:
             outputs |= self._next_action(state, mask)
             outputs |= {

@@ -1,34 +1,45 @@
 """From a fitted learner to a run folder."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from lightning import LightningDataModule
 
-from activeimg.agents.stopping import ConfidenceStop, StopRule
 from activeimg.errors import UserError
-from activeimg.evaluation.calibration import UNCALIBRATED, calibrate_stop
-from activeimg.evaluation.outcomes import Outcomes
 from activeimg.learners.base import Learner
 from activeimg.learners.datamodule import SpecimenDataModule
+from activeimg.learners.stop_choice import (
+    Batches,
+    Stopping,
+    calibrated,
+    goal_of_split,
+    stopping_from_loaders,
+    stopping_from_splits,
+)
+from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
 from activeimg.runs.run import Run, load_run
 from activeimg.runs.split_record import SplitRecord
+
+log = logging.getLogger(__name__)
 
 
 def save_run(
     out: str | Path,
     learner: Learner,
-    data: LightningDataModule | Iterable[Any] | None = None,
+    data: LightningDataModule | Batches | None = None,
     *,
+    validation: Batches | None = None,
     overwrite: bool = False,
 ) -> Run:
     """Write a run folder from a learner that any Trainer has fitted.
 
     Args:
-        data: Where to calibrate the stop rule: a data module, by default that of the fit, or a
+        data: Where to choose the stop rule: a data module, by default that of the fit, or a
             loader of held-out images. Without either, the rule stops at a confidence of 0.99.
+        validation: Other held-out images and labels, on which to calibrate confidences. Without
+            them your own loader serves for both, unless that would void a guarantee.
     """
     learner.check_finite()
     folder, config, record = RunFolder(out), learner.config, SplitRecord()
@@ -37,41 +48,49 @@ def save_run(
     if isinstance(data, SpecimenDataModule):
         config = config.model_copy(update={"data": data.config.data})
         record = SplitRecord.of(data.specimens, data.splits)
-        data = data.calibration_dataloader()
-    elif isinstance(data, LightningDataModule):
-        validates = type(data).val_dataloader is not LightningDataModule.val_dataloader
-        data = data.val_dataloader() if validates else None
-    stop_rule = choose_stop_rule(learner, data)
+        stopping = stopping_from_splits(learner, data, validation)
+    else:
+        held_out = _held_out(data)
+        if validation is None and config.stop.level is None:
+            validation = held_out
+        stopping = stopping_from_loaders(learner, validation, held_out)
     _check_built_in(learner)
     folder.create(config, overwrite)
     record.write(folder.split)
-    return _write(folder, learner, stop_rule)
-
-
-def choose_stop_rule(learner: Learner, batches: Iterable[Any] | None) -> StopRule:
-    settings = learner.config.stop
-    if settings.confidence is not None:
-        return ConfidenceStop(settings.confidence)
-    learned = learner.agent.exit_policy.rules if learner.agent.exit_policy else {}
-    if (cost := settings.cost or learner.config.reward.cost) in learned:
-        return learned[cost]
-    if batches is None:
-        return UNCALIBRATED
-    parts = [learner.predict_step(batch, number) for number, batch in enumerate(batches)]
-    return calibrate_stop(Outcomes.join(parts), settings.tolerance, learned.values())
+    return _write(folder, learner, stopping)
 
 
 def finish_run(folder: RunFolder, learner: Learner, data: SpecimenDataModule | None) -> Run:
-    """Set the stop rule on the calibration split, complete a claimed folder, and read it back."""
-    return _write(
-        folder, learner, choose_stop_rule(learner, data and data.calibration_dataloader())
-    )
+    """Calibrate confidences, choose the stop rule, complete a claimed folder, and read it back."""
+    return _write(folder, learner, stopping_from_splits(learner, data))
 
 
-def _write(folder: RunFolder, learner: Learner, stop_rule: StopRule) -> Run:
-    Run(folder, learner.config, learner.task, learner.agent, stop_rule).save()
+def check_stop_settings(config: Config, data: SpecimenDataModule | None) -> None:
+    """Before training, refuse what the data cannot give, and say if it is too small."""
+    if data is not None and (goal := goal_of_split(config.stop, data)).is_too_small:
+        log.info(
+            "The data is too small for the guarantee: %s, which can show at best %s. Add data, "
+            "or raise data.calibration_fraction.",
+            goal.shortfall(),
+            goal.best_case(),
+        )
+
+
+def _held_out(data: LightningDataModule | Batches | None) -> Batches | None:
+    """A user's own held-out batches, in a form that can be read twice."""
+    if isinstance(data, LightningDataModule):
+        validates = type(data).val_dataloader is not LightningDataModule.val_dataloader
+        data = data.val_dataloader() if validates else None
+    return list(data) if isinstance(data, Iterator) else data
+
+
+def _write(folder: RunFolder, learner: Learner, stopping: Stopping) -> Run:
+    calibration, rule, guarantee = stopping
+    with calibrated(learner.agent, calibration):
+        Run(folder, learner.config, learner.task, learner.agent, rule, guarantee).save()
     folder.write_metrics(learner.history)
     folder.checkpoint.unlink(missing_ok=True)
+    log.info("%s", guarantee["statement"])
     return load_run(folder.path)
 
 

@@ -54,7 +54,7 @@ def stopping_from_loaders(
         calibration = None if labels is None else fit_calibration(outcomes, labels)
 
     learned = agent.exit_policy.rules if agent.exit_policy else {}
-    given: StopRule | None = learned.get(settings.cost or learner.config.reward.cost)
+    given: StopRule | None = learned.get(settings.cost or learner.task.reward.cost)
     if settings.confidence is not None:
         given = ConfidenceStop(settings.confidence)
     if held_out is None:

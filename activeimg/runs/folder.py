@@ -15,7 +15,7 @@ from activeimg.files import write_json, write_text
 from activeimg.runs.config import Config
 from activeimg.runs.resolve import parse_yaml, validate
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class RunFolder:

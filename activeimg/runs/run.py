@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from activeimg.agents.agent import Agent
+from activeimg.agents.confidence import Calibration
 from activeimg.agents.stopping import ConfidenceStop, StopRule
 from activeimg.data import Preprocessing
 from activeimg.errors import UserError
@@ -57,10 +58,12 @@ class Run:
     def identity(self) -> dict[str, Any]:
         """What tells this run from any other, wherever its folder is."""
         weights = hashlib.sha256(self.folder.weights.read_bytes()).hexdigest()
+        calibration = self.agent.calibration
         return {
             "weights_sha256": weights,
             "stop": [self.stop_rule.confidence, self.stop_rule.cost],
             "classes": self.classes,
+            **({} if calibration is None else {"calibration": calibration.as_numbers()}),
         }
 
     def save(self) -> None:
@@ -68,6 +71,7 @@ class Run:
         weights = {name: x.cpu().contiguous() for name, x in self.agent.state_dict().items()}
         with atomic_path(self.folder.weights) as partial:
             partial.write_bytes(safetensors.torch.save(weights))
+        calibration = self.agent.calibration
         self.folder.finish(
             {
                 "activeimg_version": version("activeimg"),
@@ -77,6 +81,7 @@ class Run:
                 "stop_confidence": self.stop_rule.confidence,
                 "stop_cost": self.stop_rule.cost,
                 "stop_guarantee": self.stop_guarantee,
+                "calibration": calibration and calibration.as_numbers(),
             }
         )
 
@@ -103,6 +108,8 @@ def load_run(path: str | Path | Run) -> Run:
             f"{folder.weights} is damaged or does not match {folder.config.name}. "
             "Restore both from a copy."
         ) from error
+    if manifest.get("calibration") is not None:
+        agent.calibration = Calibration(**manifest["calibration"])
     stop_rule: StopRule = ConfidenceStop(manifest["stop_confidence"])
     if agent.exit_policy is not None and manifest["stop_cost"] is not None:
         stop_rule = agent.exit_policy.rules[manifest["stop_cost"]]
