@@ -38,8 +38,23 @@ def led_colours(
     return places, UNLIT + (1 - UNLIT) * (light / (light.max() or 1))
 
 
+def led_spacing(places: np.ndarray, along_an_axis: bool = False) -> float:
+    """The smallest gap between (P, 2) places."""
+    gaps = np.linalg.norm(places[:, None] - places, np.inf if along_an_axis else 2, axis=2)
+    return float(gaps[gaps > 0].min(initial=1))
+
+
 def stretched(frame: np.ndarray) -> np.ndarray:
     """(C, H, W) to (H, W, 3) from 0 to 1."""
-    low, high = np.quantile(frame, [0.005, 0.995])
-    scaled = ((frame - low) / ((high - low) or 1)).clip(0, 1)
-    return scaled[[min(channel, len(frame) - 1) for channel in range(3)]].transpose(1, 2, 0)
+    return coloured(frame, *np.quantile(frame, [0.005, 0.995]))
+
+
+def display_range(image: np.ndarray) -> tuple[float, float]:
+    """The values shown as black and white: all of 8 bits, or else up to the image's peak."""
+    return (0, 255) if image.dtype == np.uint8 else (min(float(image.min()), 0), float(image.max()))
+
+
+def coloured(frame: np.ndarray, black: float, white: float) -> np.ndarray:
+    """(C, H, W) to (H, W, 3) from 0 to 1, of its first three channels."""
+    channels = frame[[min(channel, len(frame) - 1) for channel in range(3)]].astype(np.float32)
+    return ((channels - black) / ((white - black) or 1)).clip(0, 1).transpose(1, 2, 0)

@@ -1,18 +1,23 @@
 """The HTML report: one file that needs no network."""
 
-import base64
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
+import numpy as np
 
 from activeimg.evaluation.held_out import Evaluation
 from activeimg.files import write_text
 from activeimg.reporting import text
-from activeimg.reporting.figures import accuracy_figure, as_png
-from activeimg.reporting.samples import sample_figure
+from activeimg.reporting.answer_charts import MOST_NAMED, Patient, patient_chart, patients_of
+from activeimg.reporting.figure_files import result_charts, save_figures
+from activeimg.reporting.figures import as_svg
+from activeimg.reporting.viewer import data_url, viewer_data
+
+PATIENTS_LISTED = 200
+CLASS_HEADER = ("Class", "Specimens", "Right", "Stopping early", "Acquired", "Most often taken for")
+PATIENT_HEADER = ("Patient", "Specimens", "Mistakes", "Accuracy", "95% interval", "Acquired")
 
 
 def write_report(
@@ -21,10 +26,18 @@ def write_report(
     comparison: Mapping[str, Any] | None = None,
     figures: bool = False,
 ) -> None:
-    """Report on one or more policies that were scored on the same specimens."""
-    differences = (comparison or {}).get("differences")
+    """Report on one or more policies that were scored on the same specimens.
+
+    Args:
+        comparison: The content of `comparison.json`.
+        figures: Also save each figure in `figures/`, beside the report.
+    """
     scores = {policy: evaluation.summary for policy, evaluation in evaluations.items()}
+    comparison = {"policies": scores, **(comparison or {})}
     shown = evaluations.get("adaptive") or next(iter(evaluations.values()))
+    charts = result_charts(shown, comparison["policies"])
+    if patients := patients_of(shown.scored):
+        charts.append(patient_chart(patients, shown.run.config.policy))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("activeimg", "reporting"),
         autoescape=True,
@@ -32,18 +45,43 @@ def write_report(
     )
     page = templates.get_template("report.html.jinja").render(
         run=shown.run,
-        score=scores[shown.run.config.policy],
+        score=shown.summary,
+        headline=comparison["policies"][shown.run.config.policy],
         optics_notice=text.optics_notice(shown.summary),
-        verdict=(comparison or {}).get("verdict"),
-        score_header=text.score_header(shown.summary),
-        score_rows=[text.score_row(*item) for item in scores.items()],
-        difference_header=text.DIFFERENCE_HEADER,
-        difference_rows=[text.difference_row(*item) for item in (differences or {}).items()],
-        accuracy_figure=_embedded(accuracy_figure(scores)),
-        episode_figure=_embedded(sample_figure(shown)),
+        verdict=comparison.get("verdict"),
+        tables=text.tables(comparison),
+        charts={chart.name: data_url(as_svg(chart.figure), "svg+xml") for chart in charts},
+        classes=(CLASS_HEADER, _class_rows(shown)),
+        patients=(PATIENT_HEADER, list(map(_patient_row, patients[:PATIENTS_LISTED]))),
+        viewer=viewer_data(shown),
     )
-    write_text(path, page)
+    write_text(path, page.encode("utf-8", "replace").decode())  # a file's name may not be Unicode
+    if figures:
+        save_figures(path.parent / "figures", charts, shown)
 
 
-def _embedded(figure: Figure) -> str:
-    return "data:image/png;base64," + base64.b64encode(as_png(figure)).decode()
+def _class_rows(evaluation: Evaluation) -> list[tuple[str, ...]]:
+    scored, classes, rows = evaluation.scored, evaluation.run.classes, []
+    full, early = scored.correct(), scored.correct(early=True)
+    acquired = scored.task.acquisitions_by_step[scored.stop_steps]
+    for label, answers in enumerate(evaluation.summary["early_stop"]["confusion"]):
+        name = f"{label}. {classes[label]}" if len(classes) > MOST_NAMED else classes[label]
+        if not (members := scored.labels == label).any():
+            rows.append((name, "0", "", "", "", ""))
+            continue
+        mistakes = np.where(np.arange(len(classes)) == label, 0, answers)
+        rival = f"{classes[mistakes.argmax()]} ({mistakes.max():,})" if mistakes.any() else ""
+        shares = f"{full[members].mean():.1%}", f"{early[members].mean():.1%}"
+        rows.append((name, f"{members.sum():,}", *shares, f"{acquired[members].mean():.2f}", rival))
+    return rows
+
+
+def _patient_row(patient: Patient) -> tuple[str, ...]:
+    return (
+        patient.patient,
+        f"{patient.specimens:,}",
+        f"{patient.mistakes:,}",
+        f"{patient.accuracy:.1%}",
+        f"{100 * patient.low:.1f}–{patient.high:.1%}",
+        f"{patient.mean_acquisitions:.2f}",
+    )
