@@ -141,6 +141,6 @@ def _led_steps(task: LedTask, stack: torch.Tensor, actions: np.ndarray) -> Itera
     for action in torch.from_numpy(actions):
         frame = sensor.measure(sensor.prepare(stack), action[None], generator)[0].numpy()
         weights = sensor.weights(action[None])[0].numpy()
-        lit = np.count_nonzero(weights)
+        lit = int(np.count_nonzero(weights))
         name = task.action_name(action) if task.pattern_names else f"{lit} LED{'s' * (lit > 1)}"
         yield Step(name, [], pattern_picture(weights, task), [("The frame", stretched(frame))])
