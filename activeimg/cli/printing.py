@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from activeimg.reporting import text
+from activeimg.reporting import score_tables, text
 
 IGNORED_SHOWN = 5
+CONFUSED_CLASSES_SHOWN = 12
 
 
 def as_object(command: str, result: Any) -> dict[str, Any]:
@@ -27,12 +28,12 @@ def show(command: str, result: Mapping[str, Any], options: Mapping[str, Any]) ->
             _show_data(result)
         case "train":
             print(f"Wrote {result['run']}. Score it with `activeimg evaluate`.")
+        case "evaluate" if "success_rate" in result:
+            _show_titled(score_tables.navigation_table(result))
         case "evaluate":
-            _show_scores({result["policy"]: result})
-            steps = ", ".join(f"{accuracy:.2%}" for accuracy in result["accuracy_by_step"])
-            print(f"Accuracy after each acquisition: {steps}")
-            classes = (f"{name} {score:.1%}" for name, score in result["accuracy_by_class"].items())
-            print(f"Accuracy by class: {', '.join(classes)}")
+            _show_evaluation(result)
+        case "estimate":
+            _show_estimate(result)
         case "predict":
             text.write_predictions(result["predictions"], sys.stdout)
         case "report":
@@ -51,10 +52,8 @@ def show(command: str, result: Mapping[str, Any], options: Mapping[str, Any]) ->
         case "export":
             print("\n".join(f"Wrote {file}" for file in result["files"]))
         case "compare" | "demo":
-            _show_scores(result["policies"])
-            if result["differences"]:
-                rows = (text.difference_row(*item) for item in result["differences"].items())
-                _show_table(text.DIFFERENCE_HEADER, rows)
+            _show_scores(result)
+            if result["verdict"]:
                 print(result["verdict"])
             print(f"Wrote {Path(options['out'], 'report.html')}")
 
@@ -107,14 +106,46 @@ def _show_calibration(found: Mapping[str, Any]) -> None:
     print(f"Wrote {found['calibration']}")
 
 
-def _show_scores(scores: Mapping[str, Mapping[str, Any]]) -> None:
-    first = next(iter(scores.values()))
+def _show_estimate(found: Mapping[str, Any]) -> None:
+    print(
+        f"Estimated accuracy {score_tables.share(found, 'accuracy')}, from {found['n']:,} logged "
+        f"specimens that count as {found['effective_n']:,.0f}"
+    )
+    print(f"The policy that wrote the log scored {found['logged_accuracy']:.2%}")
+
+
+def _show_evaluation(score: Mapping[str, Any]) -> None:
+    _show_scores({"policies": {score["policy"]: score}})
+    if len(score["classes"]) <= CONFUSED_CLASSES_SHOWN:
+        _show_titled(score_tables.confusion_table(score))
+    steps = ", ".join(f"{accuracy:.2%}" for accuracy in score["accuracy_by_step"])
+    print(f"Accuracy after each acquisition: {steps}")
+    classes = (f"{name} {share:.1%}" for name, share in score["accuracy_by_class"].items())
+    print(f"Accuracy by class: {', '.join(classes)}")
+    frame, taken = score["full_frame_seconds"], score["early_stop"]["mean_seconds"]
+    if frame is not None and frame < taken and score["policy"] != "full":
+        print(f"One full frame is faster: {frame:.3g} s against {taken:.3g} s.")
+
+
+def _show_scores(comparison: Mapping[str, Any]) -> None:
+    scores = comparison["policies"]
+    first = scores.get("adaptive") or next(iter(scores.values()))
     kind = "synthetic specimens" if first["synthetic"] else "specimens"
     patients = f" from {first['groups']} patients" if first["groups"] else ""
-    print(f"{first['n']:,} {kind}{patients} (split: {first['split']})")
-    _show_table(text.score_header(first), (text.score_row(*item) for item in scores.items()))
+    folds = f", pooled over {comparison['folds']} folds" if comparison.get("folds") else ""
+    print(f"{first['n']:,} {kind}{patients} (split: {first['split']}{folds})\n")
+    for table in text.tables(comparison):
+        _show_titled(table)
     if notice := text.optics_notice(first):
         print(notice)
+    if guarantee := first["early_stop"]["guarantee"]:
+        print(f"The stop rule of {first['policy']}: {guarantee['statement']}")
+
+
+def _show_titled(table: score_tables.Table) -> None:
+    title, header, rows = table
+    print(title)
+    _show_table(header, rows)
 
 
 def _show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -124,7 +155,7 @@ def _show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns[1:]:
-        column.justify = "right"
+        column.justify, column.overflow = "right", "fold"
     for row in rows:
         table.add_row(*row)
     Console(markup=False, highlight=False, emoji=False, width=100).print(table)

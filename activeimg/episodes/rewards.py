@@ -1,14 +1,25 @@
 """Rewards: functions from finished episodes and their labels to a reward per step."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from activeimg.episodes.trajectory import Episodes
+from activeimg.episodes.trajectory import Episodes, Trajectory
 
 Reward = Callable[[Episodes, Tensor | None], Tensor]
 """(episodes, labels (B,)) → (T, B)."""
+
+
+class Tariff(NamedTuple):
+    """What a look is charged for besides being one."""
+
+    sample: float
+    change: float
+    """For an action that differs from the one before, as the first always does."""
+    look_samples: Callable[[], float]
+    """Gives the samples that one look reads."""
 
 
 class AnswerReward(nn.Module):
@@ -20,16 +31,28 @@ class AnswerReward(nn.Module):
             answer's expected score. That is less noisy than one right or wrong at the end.
         error_costs: (classes, classes), the cost of answering [column] when the truth is [row].
             An answer scores one less that cost. By default every error costs one.
+        tariff: Further charges, for the time that a look takes.
     """
 
     error_costs: Tensor | None
 
     def __init__(
-        self, cost: float = 0.0, shaping: float = 0.0, error_costs: Tensor | None = None
+        self,
+        cost: float = 0.0,
+        shaping: float = 0.0,
+        error_costs: Tensor | None = None,
+        tariff: Tariff | None = None,
     ) -> None:
         super().__init__()
-        self.cost, self.shaping = cost, shaping
+        self.flat_cost, self.shaping, self.tariff = cost, shaping, tariff
         self.register_buffer("error_costs", error_costs, persistent=False)
+
+    @property
+    def cost(self) -> float:
+        """The whole charge for one more look with a new action, which a learned exit weighs."""
+        if self.tariff is None:
+            return self.flat_cost
+        return self.flat_cost + self.tariff.sample * self.tariff.look_samples() + self.tariff.change
 
     def forward(self, episodes: Episodes, labels: Tensor | None) -> Tensor:
         trajectory, logits = episodes.trajectory, episodes.responses.class_logits
@@ -42,11 +65,23 @@ class AnswerReward(nn.Module):
         answer = final_score * (is_last_look & answered)
 
         gains = (logits.softmax(2) * scores).sum(2).diff(dim=0)
-        reward = (1 - self.shaping) * answer + self.shaping * gains - self.cost
-        return reward * trajectory.alive
+        reward = (1 - self.shaping) * answer + self.shaping * gains
+        return (reward - self._charges(trajectory)) * trajectory.alive
 
     def scores(self, labels: Tensor, classes: int) -> Tensor:
         """(B, classes), the reward for each answer."""
         if self.error_costs is None:
             return (labels[:, None] == torch.arange(classes, device=labels.device)).float()
         return 1 - self.error_costs[labels]
+
+    def _charges(self, trajectory: Trajectory) -> Tensor | float:
+        if self.tariff is None:
+            return self.flat_cost
+        changed = changes(trajectory.actions)
+        return self.flat_cost + self.tariff.sample * trajectory.costs + self.tariff.change * changed
+
+
+def changes(actions: Tensor) -> Tensor:
+    """(T, B) bool, where (T, B) or (T, B, L) actions differ from the one before."""
+    differs = torch.atleast_3d(actions[1:] != actions[:-1]).any(2)
+    return torch.cat([differs.new_ones(actions[:1].shape[:2]), differs])

@@ -1,16 +1,17 @@
 """Scoring a run on one of its splits, or on new data."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from activeimg.data import DataConfig, Specimens, detect_source, load_specimens, name_patients
 from activeimg.errors import UserError
+from activeimg.evaluation.detection import Detection, check_detection
 from activeimg.evaluation.outcomes import play
 from activeimg.evaluation.scores import Scored
 from activeimg.runs.run import Run
@@ -32,11 +33,25 @@ class Evaluation:
     n_trained_on: int | None
     """None where the run has no record of its training images."""
     scored: Scored
+    detection: Detection | None = None
+    """Where there are two classes."""
+
+    @classmethod
+    def pool(cls, folds: Sequence[Self]) -> Self:
+        """The episodes of several folds' runs on one data set, under the first fold's run."""
+        if len(folds) == 1:
+            return folds[0]
+        return replace(
+            folds[0],
+            indices=np.concatenate([fold.indices for fold in folds]),
+            n_trained_on=sum(fold.n_trained_on or 0 for fold in folds),
+            scored=Scored.pool([fold.scored for fold in folds]),
+        )
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         exit_policy = self.run.agent.exit_policy
-        return {
+        summary: dict[str, Any] = {
             "policy": self.run.config.policy,
             "split": self.split,
             "synthetic": self.specimens.synthetic,
@@ -46,6 +61,18 @@ class Evaluation:
             "exit_curve": exit_policy and self.scored.exit_curve(exit_policy.rules.values()),
             "accuracy_by_class": self.accuracy_by_class(),
         }
+        summary["early_stop"]["guarantee"] = self.run.stop_guarantee
+        if self.detection is not None:
+            summary["positive"] = self.run.classes[self.detection.positive]
+            summary |= self.detection.summary(self.scored, early=False)
+            summary["early_stop"] |= self.detection.summary(self.scored, early=True)
+        return summary
+
+    def rescored(self, splits: Sequence[str]) -> Scored:
+        """The same run on other splits of its own data."""
+        record = SplitRecord.read(self.run.folder.split)
+        indices = np.concatenate([record.locate(split, self.specimens)[0] for split in splits])
+        return _score(self.run, self.specimens, indices)
 
     def accuracy_by_class(self) -> dict[str, float]:
         """At the full budget, for each class that is present."""
@@ -60,18 +87,27 @@ def score_run(
     prevalence: float | None = None,
     positive: str | None = None,
 ) -> Evaluation:
-    """Play one episode for each specimen of a split."""
+    """Play one episode for each specimen of a split.
+
+    Args:
+        prevalence, positive: For two classes, the share in practice of the one to detect, and
+            its name.
+    """
+    check_detection(run.classes, prevalence, positive)
     if split not in SPLITS:
         raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
     record, specimens, trained_on = _open_data(run, data)
-    labels = _labels_of_run(specimens, run.classes)
     split, indices = _choose(record, specimens, split, len(trained_on))
     n_trained_on = int(np.isin(indices, trained_on).sum()) if len(record) else None
 
-    groups = None if specimens.groups is None else [specimens.groups[i] for i in indices]
-    outcomes = play(run.agent, run.task, specimens.images, indices)
-    scored = Scored(outcomes, labels[indices], groups, run.stop_rule, run.task)
-    evaluation = Evaluation(run, specimens, indices, split, n_trained_on, scored)
+    detection = None
+    if len(run.classes) == 2:
+        splits = record.specimens.values()
+        sizes = {name: sum(len(x.get(name, ())) for x in splits) for name in run.classes}
+        positive = positive or run.config.stop.sensitivity_class
+        detection = Detection.choose(sizes, run.task.error_costs, prevalence, positive)
+    scored = _score(run, specimens, indices)
+    evaluation = Evaluation(run, specimens, indices, split, n_trained_on, scored, detection)
     for caveat in _caveats(evaluation, record):
         log.warning(caveat)
     return evaluation
@@ -81,6 +117,13 @@ def choose_specimens(run: Run, data: str | Path | None, split: str) -> tuple[Spe
     """The data that `score_run` would read, and the indices that it would play."""
     record, specimens, trained_on = _open_data(run, data)
     return specimens, _choose(record, specimens, split, len(trained_on))[1]
+
+
+def _score(run: Run, specimens: Specimens, indices: np.ndarray) -> Scored:
+    labels = _labels_of_run(specimens, run.classes)[indices]
+    groups = None if specimens.groups is None else [specimens.groups[i] for i in indices]
+    outcomes = play(run.agent, run.task, specimens.images, indices)
+    return Scored(outcomes, labels, groups, run.stop_rule, run.task)
 
 
 def _open_data(run: Run, data: str | Path | None) -> tuple[SplitRecord, Specimens, np.ndarray]:

@@ -1,15 +1,18 @@
 """Scores of one policy, and paired differences between two."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from activeimg.agents.stopping import StopRule
-from activeimg.evaluation.intervals import accuracy_interval, difference_interval
+from activeimg.evaluation.intervals import Groups, accuracy_interval, difference_interval, mean_of
 from activeimg.evaluation.outcomes import Outcomes
 from activeimg.tasks.base import Task
+
+CALIBRATION_BINS = 15
 
 
 @dataclass(frozen=True)
@@ -21,31 +24,67 @@ class Scored:
     groups: list[str] | None
     stop_rule: StopRule
     task: Task
+    folds: tuple["Scored", ...] = ()
+    """The parts that these were pooled from. Each stops by its own rule."""
+
+    @classmethod
+    def pool(cls, folds: Sequence[Self]) -> Self:
+        first = folds[0]
+        return replace(
+            first,
+            outcomes=Outcomes.join([fold.outcomes for fold in folds]),
+            labels=np.concatenate([fold.labels for fold in folds]),
+            groups=first.groups and [group for fold in folds for group in fold.groups or ()],
+            folds=tuple(folds),
+        )
+
+    def under(self, rule: StopRule) -> Self:
+        """The same episodes, stopped by another rule."""
+        return replace(self, stop_rule=rule, folds=())
 
     @property
     def correct_by_step(self) -> np.ndarray:
         """(N, K) bool."""
         return self.outcomes.probabilities.argmax(2) == self.labels[:, None]
 
-    @property
+    @cached_property
     def stop_steps(self) -> np.ndarray:
+        if self.folds:
+            return np.concatenate([fold.stop_steps for fold in self.folds])
         return self.outcomes.stop_steps(self.stop_rule)
 
+    def beliefs(self, early: bool = False) -> np.ndarray:
+        """(N, classes), at the full budget or when stopping early."""
+        return self._at_end(self.outcomes.probabilities, early)
+
     def correct(self, early: bool = False) -> np.ndarray:
-        """(N,) bool, at the full budget or when stopping early."""
-        return self.correct_by_step[np.arange(len(self.labels)), self.stop_steps if early else -1]
+        """(N,) bool."""
+        return self.beliefs(early).argmax(1) == self.labels
+
+    def spent(self, early: bool = False) -> np.ndarray:
+        """(N,) seconds where the settings give them, or else acquisitions."""
+        seconds = self._seconds
+        return self._at_end(self._acquisitions if seconds is None else seconds, early)
+
+    def acquiring_costs(self, early: bool = False) -> np.ndarray:
+        """(N,), the reward's price for what each episode acquired."""
+        settings, acquisitions = self.task.config, self._at_end(self._acquisitions, early)
+        return settings.reward.cost * acquisitions + settings.seconds.price * self.spent(early)
 
     def summary(self) -> dict[str, Any]:
         """The scores, as plain values."""
-        acquisitions, dose = self.task.acquisitions_by_step, self.task.dose
+        acquisitions, dose, seconds = self.task.acquisitions_by_step, self.task.dose, self._seconds
         return {
             "n": len(self.labels),
             "groups": None if self.groups is None else len(set(self.groups)),
+            "classes": list(self.task.summary.classes),
             **self._accuracy(early=False),
             "accuracy_by_step": self.correct_by_step.mean(0).tolist(),
             "acquisitions_by_step": acquisitions.tolist(),
             "pixel_fraction_by_step": self._fractions.mean(0).tolist(),
             "dose_by_step": None if dose is None else (dose * acquisitions).tolist(),
+            "seconds_by_step": None if seconds is None else seconds.mean(0).tolist(),
+            "full_frame_seconds": None if seconds is None else self.task.full_frame_seconds,
             "early_stop": {
                 **self._accuracy(early=True),
                 **self._spending(),
@@ -58,35 +97,78 @@ class Scored:
         """Accuracy against what is spent, under each of an agent's learned rules."""
         return [
             {"cost": x.stop_rule.cost, "accuracy": float(x.correct(True).mean()), **x._spending()}
-            for x in (replace(self, stop_rule=rule) for rule in rules)
+            for x in map(self.under, rules)
         ]
+
+    def _at_end(self, by_step: np.ndarray, early: bool) -> np.ndarray:
+        return by_step[np.arange(len(by_step)), self.stop_steps if early else -1]
+
+    @property
+    def _acquisitions(self) -> np.ndarray:
+        return np.broadcast_to(self.task.acquisitions_by_step, self.outcomes.samples.shape)
 
     @property
     def _fractions(self) -> np.ndarray:
         return self.outcomes.samples.astype(float) / self.task.full_samples
 
+    @property
+    def _seconds(self) -> np.ndarray | None:
+        if not self.task.config.seconds.given:
+            return None
+        return self.task.seconds_by_step(self.outcomes.actions, self.outcomes.samples)
+
     def _spending(self) -> dict[str, float | None]:
-        steps, dose = self.stop_steps, self.task.dose
-        acquisitions = float(self.task.acquisitions_by_step[steps].mean())
+        acquisitions, dose = float(self._at_end(self._acquisitions, True).mean()), self.task.dose
         return {
             "mean_acquisitions": acquisitions,
-            "mean_pixel_fraction": float(self._fractions[np.arange(len(steps)), steps].mean()),
+            "mean_pixel_fraction": float(self._at_end(self._fractions, True).mean()),
             "mean_dose": None if dose is None else dose * acquisitions,
+            "mean_seconds": None if self._seconds is None else float(self.spent(True).mean()),
         }
 
     def _accuracy(self, early: bool) -> dict[str, Any]:
-        correct = self.correct(early)
-        interval = accuracy_interval(correct, self.groups)
-        return {"accuracy": float(correct.mean()), "accuracy_ci": list(interval)}
+        beliefs, correct = self.beliefs(early), self.correct(early)
+        confidences = self._at_end(self.outcomes.confidences, early)
+        confusion = np.zeros((beliefs.shape[1],) * 2, int)
+        np.add.at(confusion, (self.labels, beliefs.argmax(1)), 1)
+        return {
+            **accuracies(correct, self.labels, self.groups),
+            "confusion": confusion.tolist(),
+            "calibration_error": calibration_error(confidences, correct),
+        }
+
+
+def accuracies(correct: np.ndarray, labels: np.ndarray, groups: Groups) -> dict[str, Any]:
+    """Plain and balanced accuracy with their intervals, from (N,) or (seeds, N) flags."""
+    scores: dict[str, Any] = {}
+    for name, strata in (("accuracy", None), ("balanced_accuracy", labels)):
+        scores[name] = mean_of(correct, strata)
+        scores[f"{name}_ci"] = list(accuracy_interval(correct, groups, strata))
+    return scores
+
+
+def calibration_error(confidences: np.ndarray, correct: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over bins of equal width."""
+    bins = np.minimum(confidences * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, weights=confidences - correct)).sum() / len(bins))
 
 
 def paired_difference(
-    first: np.ndarray, second: np.ndarray, groups: list[str] | None
+    first: np.ndarray,
+    second: np.ndarray,
+    groups: Groups,
+    strata: np.ndarray | None = None,
+    scale: float = 1.0,
 ) -> dict[str, Any]:
-    """The accuracy of `first` less that of `second`, from (N,) flags on the same specimens."""
-    low, high = difference_interval(first, second, groups)
+    """The mean of `first` less that of `second`, on the same specimens.
+
+    Args:
+        first, second: (N,) or (seeds, N) flags, or amounts from 0 to `scale`.
+        strata: The labels, for a difference in balanced accuracy.
+    """
+    low, high = difference_interval(first / scale, second / scale, groups, strata)
     return {
-        "difference": float(first.mean() - second.mean()),
-        "ci": [low, high],
+        "difference": mean_of(first, strata) - mean_of(second, strata),
+        "ci": [low * scale, high * scale],
         "clear": low > 0 or high < 0,
     }

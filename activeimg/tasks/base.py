@@ -1,6 +1,6 @@
 """What every task gives to training, scoring and instruments."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from activeimg.agents.agent import Agent
 from activeimg.agents.stopping import ExitPolicy
 from activeimg.episodes.environment import SensorEnvironment
-from activeimg.episodes.rewards import AnswerReward
+from activeimg.episodes.rewards import AnswerReward, Tariff, changes
 from activeimg.errors import UserError
 from activeimg.tasks.settings import TaskConfig
 from activeimg.tasks.summary import DataSummary
@@ -25,6 +25,7 @@ class Task(nn.Module):
         full_samples: The samples that the `full` policy reads.
         dose: Photons per pixel in each acquisition, where the sensor counts light.
         optics: Whether LED frames are simulated, or synthesised from measured ones.
+        error_costs: (classes, classes), the cost of answering [column] when the truth is [row].
     """
 
     looks: int
@@ -39,10 +40,15 @@ class Task(nn.Module):
         # Greedy is paid each look's gain, and nothing for what comes later.
         greedy = config.policy == "greedy"
         self.discount = 0.0 if greedy else config.reward.discount
+        error_costs = _error_costs(config.reward.error_costs, summary.classes)
+        self.error_costs = error_costs.numpy()
+        price, seconds = config.seconds.price, config.seconds
+        tariff = Tariff(price * seconds.pixel, price * self._change_seconds, self._look_samples)
         self.reward = AnswerReward(
-            config.reward.cost,
+            config.reward.cost + price * seconds.exposure,
             1.0 if greedy else config.reward.shaping,
-            _error_costs(config.reward.error_costs, summary.classes),
+            error_costs,
+            tariff if price else None,
         )
 
     @property
@@ -50,6 +56,22 @@ class Task(nn.Module):
         """How many have been made at each of an episode's answers."""
         first = self.preview_acquisitions
         return np.arange(first or 1, first + self.looks + 1)
+
+    @property
+    def full_frame_seconds(self) -> float | None:
+        """The time to read every pixel at once. None for LEDs, where each exposure does that."""
+        seconds = self.config.seconds
+        return None if self.optics else seconds.exposure + seconds.pixel * self.full_samples
+
+    def seconds_by_step(self, actions: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """(N, K), the time up to each answer, from the arrays of full-budget `Outcomes`."""
+        seconds = self.config.seconds
+        changed = changes(torch.from_numpy(actions).transpose(0, 1)).numpy().T.astype(int)
+        if self.preview_acquisitions:  # a stack lights each LED in turn; a binned view needs none
+            changed[:, 0] = self.preview_acquisitions if self.optics else 0
+        exposing = seconds.exposure * self.acquisitions_by_step
+        reading = seconds.pixel * samples.astype(float)
+        return exposing + reading + self._change_seconds * changed.cumsum(1)
 
     @property
     def values_per_specimen(self) -> int:
@@ -80,10 +102,18 @@ class Task(nn.Module):
         """An untrained agent for this task's policy."""
         raise NotImplementedError
 
+    @property
+    def _change_seconds(self) -> float:
+        seconds = self.config.seconds
+        return seconds.pattern_change + seconds.stage_move * (self.config.sensor.kind != "leds")
+
+    def _look_samples(self) -> float:
+        return cast(Any, self).sensor.look_cost  # a subclass builds its sensor after the reward
+
     def _new_exit_policy(self) -> ExitPolicy | None:
         if self.config.stop.rule != "learned" or len(self.acquisitions_by_step) < 2:
             return None
-        costs = self.config.reward.cost, self.config.stop.cost or 0
+        costs = self.reward.cost, self.config.stop.cost or 0
         return ExitPolicy(self.config.agent.width, self.looks, *costs)
 
 

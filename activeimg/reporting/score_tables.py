@@ -1,0 +1,158 @@
+"""Scores and comparisons as tables of strings, for the terminal and the report alike."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Result = Mapping[str, Any]
+Row = tuple[str, ...]
+Table = tuple[str, Row, list[Row]]
+"""A title, a header and rows."""
+
+MISSING = "–"
+
+
+def tables(comparison: Result) -> list[Table]:
+    """Every table of `comparison.json`. For one run, `{"policies": {name: summary}}` will do."""
+    scores, seeds = comparison["policies"], comparison.get("seeds", ())
+    first = next(iter(scores.values()))
+    note = f", seed {seeds[0]}" if len(seeds) > 1 else ""
+    parts = [_accuracy, _stopping, *([_detection, _in_practice] if "positive" in first else [])]
+    found = []
+    for part in parts:
+        title, columns = part(first)
+        if columns:
+            rows = [(name, *part(score)[1].values()) for name, score in scores.items()]
+            found.append((title + note, ("Policy", *columns), rows))
+    return [*found, *_compared(comparison)]
+
+
+def confusion_table(score: Result) -> Table:
+    classes = score["classes"]
+    counts = zip(classes, score["confusion"], strict=True)
+    rows = [(name, *(f"{count:,}" for count in row)) for name, row in counts]
+    return "Answers at the full budget", ("True class", *classes), rows
+
+
+def navigation_table(result: Result) -> Table:
+    rows: list[Row] = [
+        (name, share(x, "success_rate"), _number(x["path_ratio"]), _number(x["mean_moves"]))
+        for name, x in {result["policy"]: result, **result["baselines"]}.items()
+    ]
+    title = f"{result['n']:,} episodes (split: {result['split']})"
+    return title, ("Policy", "Success (95% interval)", "Path over the shortest", "Moves"), rows
+
+
+def measure_name(comparison: Result) -> str:
+    return comparison["measure"].replace("_", " ")
+
+
+def points(result: Result) -> str:
+    """A paired difference in accuracy, with its interval."""
+    low, high = result["ci"]
+    return f"{100 * result['difference']:+.2f} points ({100 * low:+.2f} to {100 * high:+.2f})"
+
+
+def share(score: Result | None, key: str) -> str:
+    """A score as a percentage, with its interval."""
+    if score is None or score[key] is None:
+        return MISSING
+    low, high = score[f"{key}_ci"]
+    return f"{score[key]:.2%} ({100 * low:.2f}–{100 * high:.2f})"
+
+
+def _number(value: float | None, form: str = ".2f") -> str:
+    return MISSING if value is None else format(value, form)
+
+
+def _accuracies(score: Result) -> dict[str, str]:
+    return {
+        "Accuracy (95% interval)": share(score, "accuracy"),
+        "Balanced accuracy": share(score, "balanced_accuracy"),
+    }
+
+
+def _amounts(fraction: float, dose: float | None, seconds: float | None) -> dict[str, str]:
+    cells = {"Read": f"{fraction:.1%}"} if dose is None else {"Dose": f"{round(dose, 2):,g}"}
+    return cells if seconds is None else cells | {"Seconds": f"{seconds:.3g}"}
+
+
+def _accuracy(score: Result) -> tuple[str, dict[str, str]]:
+    """Like the next three, a title and one policy's cells by their headings."""
+    last = ((score[f"{x}_by_step"] or [None])[-1] for x in ("pixel_fraction", "dose", "seconds"))
+    calibration = {"Calibration error": f"{score['calibration_error']:.2%}"}
+    return "At the full budget", _accuracies(score) | calibration | _amounts(*last)
+
+
+def _stopping(score: Result) -> tuple[str, dict[str, str]]:
+    early = score["early_stop"]
+    count = {"Exposures" if score["optics"] else "Acquired": f"{early['mean_acquisitions']:.2f}"}
+    means = (early[f"mean_{x}"] for x in ("pixel_fraction", "dose", "seconds"))
+    return "Under each run's own stop rule", _accuracies(early) | count | _amounts(*means)
+
+
+def _detection(score: Result) -> tuple[str, dict[str, str]]:
+    area = score["auc"] is not None and "{:.3f} ({:.3f}–{:.3f})".format(
+        score["auc"], *score["auc_ci"]
+    )
+    return f"Detecting {score['positive']}, at the full budget", {
+        "Sensitivity": share(score, "sensitivity"),
+        "Specificity": share(score, "specificity"),
+        "AUC": area or MISSING,
+    }
+
+
+def _in_practice(score: Result) -> tuple[str, dict[str, str]]:
+    title, early, cells = "Under the stop rule", score["early_stop"], {}
+    if patients := early["negative_patients"]:
+        title += f", in {patients['patients']} patients without {score['positive']}"
+        cells["False-positive rate"] = share(patients, "false_positive_rate")
+        cells["Patients with any"] = str(patients["flagged"])
+    if cost := early["at_prevalence"]:
+        title += f", {'and ' * bool(patients)}at a prevalence of {100 * cost['prevalence']:g}%"
+        cells["Expected cost"] = f"{cost['expected_cost']:.4f}"
+        cells["Of which acquiring"] = f"{cost['acquisition_cost']:.4f}"
+        cells["Precision"] = _number(cost["precision"], ".1%")
+    return title, cells
+
+
+def _compared(comparison: Result) -> Iterator[Table]:
+    rows: list[Row]
+    if len(seeds := comparison.get("seeds", ())) > 1:
+        means = comparison["over_seeds"]
+        rows = [
+            (name, *_accuracies(x).values(), ", ".join(f"{y:.2%}" for y in x["accuracy_by_seed"]))
+            for name, x in means.items()
+        ]
+        header = "Policy", *_accuracies(next(iter(means.values()))), "Accuracy by seed"
+        yield f"At the full budget, over {len(seeds)} seeds", header, rows
+    if not comparison.get("differences"):
+        return
+    rows = [
+        (name, points(x["full_budget"]), points(x["early_stop"]))
+        for name, x in measured_differences(comparison).items()
+    ]
+    measure = measure_name(comparison)
+    header = "Adaptive less", "At the full budget", "Stopping early"
+    yield f"Paired differences in {measure}", header, rows
+    if found := comparison["findings"]:
+        yield from _findings(found, measure)
+
+
+def measured_differences(comparison: Result) -> Result:
+    """Those in the measure that the verdict goes by."""
+    return comparison[comparison["measure"].replace("accuracy", "differences")]
+
+
+def _findings(found: Result, measure: str) -> Iterator[Table]:
+    design, start = found["design"], found["full_budget"]
+    rows: list[Row] = [
+        (f"{design}, full budget", f"{start['accuracy']:.2%}", "", f"{start['spent']:.3g}", "")
+    ]
+    for name, x in ((design, found["stopping"]), ("adaptive", found["adapting"])):
+        thresholds = ", ".join(f"{threshold:.7g}" for threshold in x["confidence"])
+        cells = f"{x['accuracy']:.2%}", points(x["change"]), f"{x['spent']:.3g}", thresholds
+        rows.append((f"{name}, stopping early", *cells))
+    header = "Policy", measure.capitalize(), "Change", found["unit"].capitalize(), "Threshold"
+    yield f"Aiming for the {measure} of {design}, by thresholds chosen on other data", header, rows
+    steps: list[Row] = [(str(step), x) for step, x in enumerate(found["actions"], start=1)]
+    yield f"The actions of {design}", ("Step", "Action"), steps
