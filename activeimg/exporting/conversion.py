@@ -13,6 +13,7 @@ import torch
 from activeimg.agents.agent import predicting
 from activeimg.errors import UserError
 from activeimg.exporting.graphs import Graph, Tensors
+from activeimg.tasks.own_code import blaming
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -37,11 +38,16 @@ def check_packages() -> None:
 
 
 def to_onnx(graph: Graph) -> bytes:
-    with _quietly():
-        model = _traced(graph) if graph.inputs else _constant(graph.outputs)
-    model.ir_version = IR_VERSION
-    content = model.SerializeToString()
-    check_agreement(content, graph)
+    advice = (
+        "Nothing was written. A classifier.model must be under 2 GB, and take no branch that "
+        "depends on its input's values."
+    )
+    with blaming("ONNX cannot hold this agent", advice):
+        with _quietly():
+            model = _traced(graph) if graph.inputs else _constant(graph.outputs)
+        model.ir_version = IR_VERSION
+        content = model.SerializeToString()
+        check_agreement(content, graph)
     return content
 
 

@@ -13,6 +13,7 @@ from activeimg.optics.geometry import direction_sines
 from activeimg.optics.levels import drive_levels
 from activeimg.runs.run import Run
 from activeimg.tasks.base import Task
+from activeimg.tasks.custom import CustomTask
 from activeimg.tasks.led_layout import positions_mm
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.patches import PatchTask
@@ -23,7 +24,7 @@ def describe(run: Run, graphs: Mapping[str, Graph]) -> dict[str, Any]:
     return {
         "activeimg_version": version("activeimg"),
         "weights_sha256": run.identity()["weights_sha256"],
-        "sensor": run.config.sensor.kind,
+        "sensor": run.config.sensor.kind if run.config.custom.sensor is None else "custom",
         "policy": run.config.policy,
         "classes": list(run.classes),
         "budget": task.preview_acquisitions + task.looks,
@@ -39,8 +40,16 @@ def describe(run: Run, graphs: Mapping[str, Graph]) -> dict[str, Any]:
             name: {"inputs": _signature(graph.inputs), "outputs": _signature(graph.outputs)}
             for name, graph in graphs.items()
         },
-        **(_leds(task) if isinstance(task, LedTask) else _patches(cast(PatchTask, task))),
+        **_sensor(task),
     }
+
+
+def _sensor(task: Task) -> dict[str, Any]:
+    if isinstance(task, CustomTask):
+        count = task.sensor.num_actions if task.looks else 0
+        actions = [{"name": task.action_name(index), "index": index} for index in range(count)]
+        return {"field": list(task.summary.shape), "actions": actions or None}
+    return _leds(task) if isinstance(task, LedTask) else _patches(cast(PatchTask, task))
 
 
 def _signature(tensors: Tensors) -> dict[str, Any]:

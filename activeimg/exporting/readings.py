@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from activeimg.sensors.own import OwnSensor
 from activeimg.tasks.base import Task
 from activeimg.tasks.leds import LedTask
 
@@ -25,6 +26,8 @@ def raw_scale(task: Task) -> RawScale:
         camera = task.sensor.camera
         return RawScale("camera counts", camera.offset, 1 / camera.electrons_per_count)
     files = task.summary.preprocessing
+    if isinstance(task.sensor, OwnSensor):
+        return RawScale("the sensor's values", 0, 1)
     if files is None or files.dtype == "float32":
         return RawScale("training values", 0, 1)
     return RawScale(f"{files.dtype} levels", 0, np.iinfo(files.dtype).max)

@@ -1,7 +1,5 @@
 """The table of a policy that does the same for every specimen."""
 
-from typing import cast
-
 import torch
 from torch import Tensor
 
@@ -25,7 +23,9 @@ def sequence_table(run: Run) -> Table | None:
     names, actions = played.answer(0, task)["actions"], torch.from_numpy(played.actions[0])
     if isinstance(task, LedTask):
         return _patterns(task, names, actions)
-    return _regions(cast(PatchTask, task), names, actions.tolist())
+    if isinstance(task, PatchTask):
+        return _regions(task, names, actions.tolist())
+    return [["acquisition", "action"], *([n, name] for n, name in enumerate(names, start=1))]
 
 
 def _patterns(task: LedTask, names: list[str], actions: Tensor) -> Table:

@@ -91,7 +91,7 @@ def _write(folder: RunFolder, learner: Learner, stopping: Stopping) -> Run:
     folder.write_metrics(learner.history)
     folder.checkpoint.unlink(missing_ok=True)
     log.info("%s", guarantee["statement"])
-    return load_run(folder.path)
+    return load_run(folder.path, allow_import=True)  # training has imported the same classes
 
 
 def _check_built_in(learner: Learner) -> None:

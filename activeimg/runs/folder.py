@@ -5,6 +5,7 @@ import io
 import json
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,12 @@ import yaml
 from activeimg.errors import UserError
 from activeimg.files import write_json, write_text
 from activeimg.runs.config import Config
+from activeimg.runs.export_folder import ExportFolder
 from activeimg.runs.resolve import parse_yaml, validate
 
 FORMAT_VERSION = 3
+FIGURE_NAMES = ("accuracy", "calibration", "confusion", "episodes", "leds", "looks", "patients")
+FIGURE_SUFFIXES = (".csv", ".gif", ".png", ".svg")
 
 
 class RunFolder:
@@ -30,6 +34,8 @@ class RunFolder:
         self.checkpoint = self.path / "checkpoint.ckpt"
         self.weights = self.path / "weights.safetensors"
         self.report = self.path / "report.html"
+        self.export = self.path / "export"
+        self.figures = self.path / "figures"
 
     @property
     def exists(self) -> bool:
@@ -52,6 +58,8 @@ class RunFolder:
     def create(self, config: Config, overwrite: bool = False) -> None:
         """Claim the folder for a new run."""
         self.check_free(overwrite)
+        if self.exists:
+            self._remove_export_and_figures()
         self.path.mkdir(parents=True, exist_ok=True)
         manifest = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex[:12]}
         self.checkpoint.unlink(missing_ok=True)  # first, so that no new run can resume from it
@@ -74,7 +82,8 @@ class RunFolder:
         """The settings, with those that the run has chosen for itself filled in."""
         manifest = self.read_manifest()
         chosen = {name: manifest[name] for name in ("sensor", "light") if name in manifest}
-        return validate(config.model_dump() | chosen)
+        classifier = config.classifier.model_dump() | manifest.get("classifier", {})
+        return validate(config.model_dump() | chosen | {"classifier": classifier})
 
     def remove_partial_files(self) -> None:
         """Clear what a killed process was writing."""
@@ -108,6 +117,15 @@ class RunFolder:
         writer.writeheader()
         writer.writerows(rows)
         write_text(self.metrics, text.getvalue())
+
+    def _remove_export_and_figures(self) -> None:
+        """They would pass for the new run's. Any other file in their folders stays."""
+        figures = [self.figures / (x + y) for x in FIGURE_NAMES for y in FIGURE_SUFFIXES]
+        for file in (*ExportFolder(self.export).unedited_files(), *filter(Path.is_file, figures)):
+            file.unlink()
+        for folder in (self.export, self.figures):
+            with suppress(OSError):  # it is absent, or not empty
+                folder.rmdir()
 
     def _contents(self) -> tuple[Path, ...]:
         return self.checkpoint, self.weights, self.config, self.split, self.metrics, self.report

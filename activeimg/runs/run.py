@@ -12,6 +12,7 @@ import torch
 from activeimg.agents.agent import Agent
 from activeimg.agents.confidence import Calibration
 from activeimg.agents.stopping import ConfidenceStop, StopRule
+from activeimg.agents.weights import load_tensors
 from activeimg.data import Preprocessing
 from activeimg.errors import UserError
 from activeimg.files import atomic_path
@@ -20,6 +21,8 @@ from activeimg.runs.folder import RunFolder
 from activeimg.tasks.base import Task
 from activeimg.tasks.choose import new_agent, new_task
 from activeimg.tasks.summary import DataSummary
+
+CLASSIFIER_CHOICES = {"args", "size", "mean", "std"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Run:
         return self.task.summary.preprocessing
 
     def task_without_noise(self) -> Task:
-        return new_task(self.config.changed(camera={"noise": False}), self.task.summary)
+        return new_task(self.task.config.changed(camera={"noise": False}), self.task.summary)
 
     def identity(self) -> dict[str, Any]:
         """What tells this run from any other, wherever its folder is."""
@@ -68,7 +71,11 @@ class Run:
 
     def save(self) -> None:
         """Write the weights to a claimed folder, and mark it finished."""
-        weights = {name: x.cpu().contiguous() for name, x in self.agent.state_dict().items()}
+        weights = {
+            name: x.cpu().clone(memory_format=torch.contiguous_format)  # tied ones come apart
+            for name, x in self.agent.state_dict().items()
+        }
+        classifier = self.task.config.classifier
         with atomic_path(self.folder.weights) as partial:
             partial.write_bytes(safetensors.torch.save(weights))
         calibration = self.agent.calibration
@@ -78,6 +85,7 @@ class Run:
                 "data": self.task.summary.model_dump(mode="json"),
                 "sensor": self.task.config.sensor.model_dump(mode="json"),
                 "light": self.task.config.light.model_dump(mode="json"),
+                "classifier": classifier.model_dump(mode="json", include=CLASSIFIER_CHOICES),
                 "stop_confidence": self.stop_rule.confidence,
                 "stop_cost": self.stop_rule.cost,
                 "stop_guarantee": self.stop_guarantee,
@@ -86,8 +94,12 @@ class Run:
         )
 
 
-def load_run(path: str | Path | Run) -> Run:
-    """Open a run folder on the CPU."""
+def load_run(path: str | Path | Run, *, allow_import: bool = False) -> Run:
+    """Open a run folder on the CPU.
+
+    Args:
+        allow_import: Import, and so run, any classes of a user's own that the run names.
+    """
     if isinstance(path, Run):
         return path
     folder = RunFolder(path)
@@ -97,12 +109,16 @@ def load_run(path: str | Path | Run) -> Run:
             f"Training in {path} has not finished. Repeat its `activeimg train` with --resume."
         )
     config = folder.with_choices(folder.read_config())
-    task = new_task(config, DataSummary.model_validate(manifest["data"]))
+    if not allow_import:
+        _refuse_own_code(folder, config)
+    # The first weights of its classifier are neither downloaded nor read: the run has its own.
+    untrained = config.changed(classifier={"weights": None})
+    task = new_task(untrained, DataSummary.model_validate(manifest["data"]))
     with torch.random.fork_rng(devices=[]):
         agent = new_agent(task, config.learner)
     try:
         # Read whole, not mapped, so that Windows can replace the file later.
-        agent.load_state_dict(safetensors.torch.load(folder.weights.read_bytes()))
+        load_tensors(agent, safetensors.torch.load(folder.weights.read_bytes()))
     except (safetensors.SafetensorError, RuntimeError) as error:
         raise UserError(
             f"{folder.weights} is damaged or does not match {folder.config.name}. "
@@ -114,3 +130,13 @@ def load_run(path: str | Path | Run) -> Run:
     if agent.exit_policy is not None and manifest["stop_cost"] is not None:
         stop_rule = agent.exit_policy.rules[manifest["stop_cost"]]
     return Run(folder, config, task, agent.eval(), stop_rule, manifest.get("stop_guarantee"))
+
+
+def _refuse_own_code(folder: RunFolder, config: Config) -> None:
+    model = config.classifier.model if config.classifier.is_own else None
+    if named := [x for x in (model, config.custom.sensor, config.custom.reward) if x is not None]:
+        raise UserError(
+            f"The run in {folder.path} uses {' and '.join(map(repr, named))}, and importing that "
+            "runs its code. If you trust it, pass --allow-import, or in Python use "
+            "load_run(RUN, allow_import=True)."
+        )

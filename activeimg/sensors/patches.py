@@ -113,6 +113,10 @@ class PatchSensor(nn.Module):
             for scale in range(self.scales)
         ]
 
+    def origins(self) -> Tensor:
+        """(A, scales, 2), the top row and left column of each of those boxes."""
+        return torch.stack([self.corners - self._margin(x) for x in range(self.scales)], 1)
+
     def action_names(self) -> list[str]:
         """Each patch's top row and left column, as in `r12c8`."""
         return [f"r{top}c{left}" for top, left in self.corners.tolist()]

@@ -1,44 +1,37 @@
 """The patch task: its sensor, agent and reward, built from settings."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from activeimg.agents.agent import Agent
-from activeimg.agents.classifiers import LinearClassifier
-from activeimg.agents.encoders import FieldEncoder, LookEncoder, Standardise
-from activeimg.agents.memory import MaxMemory
-from activeimg.agents.policies import AdaptivePolicy, FixedPolicy, RandomPolicy
-from activeimg.episodes.environment import SensorEnvironment
+from activeimg.agents.encoders import FieldEncoder, Standardise
 from activeimg.errors import UserError
 from activeimg.sensors.patches import PatchSensor
-from activeimg.tasks.augment import augment
-from activeimg.tasks.base import Task
+from activeimg.tasks.looking import LookingTask
+from activeimg.tasks.networks import with_input_choices
+from activeimg.tasks.own_classifier import use_own_classifier
 from activeimg.tasks.settings import SensorConfig, TaskConfig
-from activeimg.tasks.summary import DataSummary, as_fields
+from activeimg.tasks.summary import DataSummary
 
 POSITIONS_PER_SIDE = 24  # an automatic stride aims for no more, but leaves no gaps
 
 
-class PatchTask(Task):
+class PatchTask(LookingTask):
     """Square regions of an image, perhaps after a binned preview of it."""
+
+    sensor: PatchSensor
 
     def __init__(self, config: TaskConfig, summary: DataSummary) -> None:
         sensor = _fit_to_field(config.sensor, *summary.shape[1:])
-        super().__init__(config.model_copy(update={"sensor": sensor}), summary)
+        classifier = with_input_choices(config.classifier, summary.shape[1:])
+        chosen = {"sensor": sensor, "classifier": classifier}
+        super().__init__(config.model_copy(update=chosen), summary)
         self.sensor, self.looks = _sensor_and_looks(self.config, summary.shape)
         self.preview_acquisitions = int(self.sensor.preview_size is not None)
         self.full_samples = summary.shape[1] * summary.shape[2]
         self._action_names = self.sensor.action_names()
-
-    @property
-    def values_per_specimen(self) -> int:
-        return math.prod(self.summary.shape)
-
-    def action_name(self, action: Any) -> str:
-        return self._action_names[action]
 
     def describe(self) -> str:
         sensor, (_, height, width) = self.sensor, self.summary.shape
@@ -52,57 +45,33 @@ class PatchTask(Task):
         share = (sensor.preview_cost + self.looks * sensor.look_cost) / (height * width)
         return f"{' and '.join(parts)}, or {share:.1%} of the {height}×{width} pixels"
 
-    def environment(
-        self, images: Tensor, labels: Tensor | None = None, generator: torch.Generator | None = None
-    ) -> SensorEnvironment:
-        fields = as_fields(images)
-        return SensorEnvironment(self.sensor, fields, self.looks, labels, self.reward, generator)
-
-    def training_environment(
-        self, images: Tensor, labels: Tensor, generator: torch.Generator | None = None
-    ) -> SensorEnvironment:
-        fields = augment(as_fields(images), self.config.augment, generator)
-        return self.environment(fields, labels, generator)
-
     def new_agent(self) -> Agent:
-        settings, sensor, summary = self.config.agent, self.sensor, self.summary
-        mean, std = torch.tensor(summary.mean), torch.tensor(summary.std)
-        encoder, policy, preview_encoder = None, None, None
-        if sensor.preview_size is not None:
-            preview_encoder = FieldEncoder(
-                (summary.shape[0], *sensor.preview_size),
-                Standardise(mean, std),
-                settings.width,
-                settings.channels,
-            )
-        if self.looks:
-            encoder = LookEncoder(
-                sensor.measurement_shape,
-                sensor.action_features(),
-                Standardise(mean, std),
-                settings.encoder,
-                settings.width,
-                settings.channels,
-            )
-            policy = self._new_policy(preview_encoder)
-        memory = MaxMemory(settings.width, self.looks)
-        classifier = LinearClassifier(settings.width, len(summary.classes))
-        return Agent(encoder, memory, policy, classifier, preview_encoder, self._new_exit_policy())
+        agent = super().new_agent()
+        if self.config.classifier.model is not None:
+            use_own_classifier(agent, self, self.sensor)
+        return agent
 
-    def _new_policy(self, preview_encoder: FieldEncoder | None) -> nn.Module:
-        if self.config.policy == "random":
-            return RandomPolicy(self.sensor.num_actions)
-        features, settings = self.sensor.action_features(), self.config.agent
-        if self.config.policy == "fixed":
-            return FixedPolicy(features, self.looks)
-        return AdaptivePolicy(
-            features,
-            self.looks,
-            settings.width,
-            settings.feature_gradient,
-            self.sensor.footprints(*preview_encoder.grid) if preview_encoder else None,
-            preview_encoder.scene_width if preview_encoder else 0,
-        )
+    def _new_preview_encoder(self) -> FieldEncoder:
+        assert self.sensor.preview_size is not None
+        shape, settings = (self.summary.shape[0], *self.sensor.preview_size), self.config.agent
+        return FieldEncoder(shape, self._standardise(), settings.width, settings.channels)
+
+    def _new_encoder(self) -> nn.Module:
+        return self._look_encoder(self.sensor.measurement_shape, self._standardise())
+
+    def _footprints(self, scene: FieldEncoder) -> Tensor:
+        return self.sensor.footprints(*scene.grid)
+
+    def _standardise(self) -> Standardise:
+        return Standardise(torch.tensor(self.summary.mean), torch.tensor(self.summary.std))
+
+
+def whole_field_sensor(
+    policy: str, shape: tuple[int, int, int], patch: int, stride: int, samples: int
+) -> PatchSensor:
+    """That of `full`, or of `low-res` with as many `samples` as the budget holds."""
+    size = shape[1:] if policy == "full" else _binned_size(*shape[1:], samples)
+    return PatchSensor(shape, patch, stride, preview=size)
 
 
 def _fit_to_field(settings: SensorConfig, height: int, width: int) -> SensorConfig:
@@ -130,11 +99,9 @@ def _sensor_and_looks(config: TaskConfig, shape: tuple[int, int, int]) -> tuple[
             f"{sensor.num_actions} positions in {height}×{width} images. "
             "Lower budget, sensor.patch or sensor.stride."
         )
-    if config.policy == "full":
-        return PatchSensor(shape, patch, stride, preview=(height, width)), 0
-    if config.policy == "low-res":
+    if config.policy in ("full", "low-res"):
         samples = sensor.preview_cost + looks * sensor.look_cost
-        return PatchSensor(shape, patch, stride, preview=_binned_size(height, width, samples)), 0
+        return whole_field_sensor(config.policy, shape, patch, stride, samples), 0
     return sensor, looks
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from activeimg.exporting.conversion import check_packages, to_onnx
 from activeimg.exporting.description import describe
-from activeimg.exporting.folder import GRAPH_FILES, SEQUENCE, ExportFolder
 from activeimg.exporting.graphs import episode_graphs
 from activeimg.exporting.sequence import Table, sequence_table
 from activeimg.reporting.text import inert, write_rows
+from activeimg.runs.export_folder import GRAPH_FILES, SEQUENCE, ExportFolder
 from activeimg.runs.run import Run, load_run
 
 
@@ -24,7 +24,7 @@ def export(run: str | Path | Run, *, out: str | Path | None = None) -> dict[str,
     """
     check_packages()
     run = load_run(run)
-    folder = ExportFolder(run.folder.path / "export" if out is None else out)
+    folder = ExportFolder(run.folder.export if out is None else out)
     graphs, table = episode_graphs(run), sequence_table(run)
     tables = {} if table is None else {SEQUENCE: _as_csv(table)}
     folder.replaceable([*(GRAPH_FILES[name] for name in graphs), *tables])  # before the slow part

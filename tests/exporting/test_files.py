@@ -11,7 +11,7 @@ from exporting.lively_runs import measured_run, patch_run, simulated_run
 from exporting.numpy_instruments import MANUAL
 
 import activeimg
-from activeimg.exporting.folder import ExportFolder
+from activeimg.runs.export_folder import ExportFolder
 
 pytestmark = pytest.mark.usefixtures("unconverted")
 

@@ -54,6 +54,16 @@ class ExportFolder:
                 file.unlink()
         return [self.path / name for name in contents]
 
+    def unedited_files(self) -> list[Path]:
+        """Those that are as an export left them, with the description last."""
+        try:
+            digests = self._earlier_digests()
+        except UserError:
+            return []
+        files = (self.path / name for name in (*GRAPH_FILES.values(), SEQUENCE))
+        ours = [x for x in files if x.is_file() and _digest(x.read_bytes()) == digests.get(x.name)]
+        return [*ours, self.path / DESCRIPTION] if digests else []
+
     def _earlier_digests(self) -> dict[str, str]:
         file = self.path / DESCRIPTION
         if not os.path.lexists(file):
