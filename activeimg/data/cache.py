@@ -6,6 +6,7 @@ rename and is never written again, so builders need no lock and no mapped file i
 
 import hashlib
 import json
+import math
 import os
 import shutil
 import time
@@ -42,6 +43,7 @@ class Contents:
     ignored: Sequence[str] = ()
     notes: Callable[[], Sequence[str]] = tuple
     """Called once every image has been read."""
+    given_splits: Sequence[str] | None = None
 
 
 def cache_root() -> Path:
@@ -81,7 +83,7 @@ def cached(
             return specimens
     contents = build()
     with writing_cache():
-        _publish(contents, entry)
+        _store(contents, entry)
     _remove_superseded(entry)
     return _open(entry)
 
@@ -102,10 +104,40 @@ def _short_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def _publish(contents: Contents, entry: Path) -> None:
-    partial = entry.with_name(f"{uuid.uuid4().hex}.partial")
+def check_free_space(size: int, purpose: str) -> None:
+    """Refuse to begin writing `size` bytes that the cache's disk cannot hold."""
+    cache_root().mkdir(parents=True, exist_ok=True)
+    if size > (free := shutil.disk_usage(cache_root()).free):
+        raise UserError(
+            f"{purpose} would take {size / 1e9:,.1f} GB, but {cache_root()} has {free / 1e9:,.1f} "
+            "GB free. Use fewer or smaller images, or set ACTIVEIMG_CACHE to a larger disk."
+        )
+
+
+@contextmanager
+def partial_folder(parent: Path) -> Iterator[Path]:
+    """A new folder to fill and then `publish`. It is removed if that does not happen."""
+    partial = parent / f"{uuid.uuid4().hex}.partial"
     partial.mkdir(parents=True)
     try:
+        yield partial
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def publish(partial: Path, entry: Path) -> None:
+    """Make a filled folder the entry, unless another process finished the same entry first."""
+    try:
+        partial.rename(entry)
+    except OSError:
+        if not entry.exists():
+            raise
+
+
+def _store(contents: Contents, entry: Path) -> None:
+    samples = len(contents.names) * math.prod(contents.preprocessing.shape)
+    check_free_space(samples * np.dtype(contents.preprocessing.dtype).itemsize, "The images")
+    with partial_folder(entry.parent) as partial:
         digests = _write_images(contents, partial / "images.npy")
         index = {
             "labels": contents.labels,
@@ -114,18 +146,13 @@ def _publish(contents: Contents, entry: Path) -> None:
             "groups": contents.groups,
             "digests": digests,
             "official_test": contents.official_test,
+            "given_splits": contents.given_splits,
             "preprocessing": contents.preprocessing.model_dump(),
             "ignored": contents.ignored,
             "notes": contents.notes(),
         }
         write_json(partial / "index.json", index)
-        try:
-            partial.rename(entry)
-        except OSError:
-            if not entry.exists():  # otherwise another process finished the same entry first
-                raise
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        publish(partial, entry)
 
 
 def _write_images(contents: Contents, path: Path) -> list[str]:
@@ -160,6 +187,7 @@ def _open(entry: Path) -> Specimens:
         preprocessing=Preprocessing(**index["preprocessing"]),
         ignored=tuple(index["ignored"]),
         notes=tuple(index.get("notes", ())),
+        given_splits=tuple(index.get("given_splits") or ()) or None,
     )
 
 

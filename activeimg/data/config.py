@@ -37,9 +37,11 @@ class DataConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     source: Source = "images"
-    """The reader. `images` is a folder of class folders."""
+    """The reader. `images` takes class or split folders, a label table or an .npz file."""
     path: str | None = None
-    """The folder or zip to read. None downloads MNIST or the malaria cells."""
+    """The folder or file to read. None downloads MNIST or the malaria cells."""
+    table: str | None = None
+    """A table that labels the images under `path`."""
     size: Size | None = None
     """Height and width, or one number for both. None lets the source choose."""
     group_pattern: str | None = None
@@ -52,6 +54,8 @@ class DataConfig(BaseModel):
     """The share that sets the stop rule."""
     test_fraction: float = Field(default=0.2, gt=0, lt=1)
     """The share kept for the final score. MNIST uses its official test set instead."""
+    resplit: bool = False
+    """Sets aside the split that the data comes with, and draws a new one."""
     folds: int | None = Field(default=None, ge=2, le=MAX_FOLDS)
     """Cuts the data into this many test splits, by patient, in place of `test_fraction`."""
     fold: int = Field(default=0, ge=0)
@@ -63,7 +67,7 @@ class DataConfig(BaseModel):
     stacks: StackConfig = StackConfig()
     """How the `led-stacks` source reads its files."""
 
-    @field_validator("path", mode="before")
+    @field_validator("path", "table", mode="before")
     @classmethod
     def _accept_path_objects(cls, path: object) -> object:
         return os.fspath(path) if isinstance(path, os.PathLike) else path
@@ -91,6 +95,19 @@ class DataConfig(BaseModel):
                 f"{f'one of {self.folds} folds' if self.folds else 'test_fraction'} add up to "
                 f"{held_out:g}; keep their sum below 1 to leave specimens for training"
             )
+        return self
+
+    @property
+    def is_mnist(self) -> bool:
+        """Whether the source is plain or cluttered MNIST."""
+        return self.source in ("mnist", "mnist-cluttered")
+
+    @model_validator(mode="after")
+    def _suit_the_source(self) -> Self:
+        if self.table is not None and self.source != "images":
+            raise ValueError(f"the source {self.source} reads no table; set source to images")
+        if self.resplit and self.is_mnist:
+            raise ValueError("MNIST keeps its official test set; leave out resplit")
         return self
 
     @model_validator(mode="after")

@@ -67,7 +67,7 @@ def list_folder(root: Path, wanted: Callable[[str], bool] | None = None) -> List
         target = folder.resolve()
         if target in ancestors:
             raise UserError(f"{folder} links back to a folder that holds it. Remove the link.")
-        for entry in _entries(folder):
+        for entry in list_entries(folder):
             name = prefix + entry.name
             if not entry.is_dir():
                 is_kept = not is_system_file(entry.name) and is_wanted(entry.path)
@@ -83,7 +83,7 @@ def list_folder(root: Path, wanted: Callable[[str], bool] | None = None) -> List
 
 def subfolders(root: Path) -> list[str]:
     """The sorted names of the folders directly in `root`, without hidden and system ones."""
-    return sorted(e.name for e in _entries(root) if e.is_dir() and not is_system_folder(e.name))
+    return sorted(e.name for e in list_entries(root) if e.is_dir() and not is_system_folder(e.name))
 
 
 def is_system_file(name: str) -> bool:
@@ -94,6 +94,11 @@ def is_system_file(name: str) -> bool:
 def is_system_folder(name: str) -> bool:
     """Whether this folder is hidden, or an operating system left it."""
     return name.startswith(".") or name.lower() in SYSTEM_FOLDERS
+
+
+def has_readable_suffix(name: str) -> bool:
+    """Whether the name is that of a PNG, JPEG or TIFF file."""
+    return name.rpartition(".")[2].lower() in IMAGE_SUFFIXES
 
 
 def has_image_suffix(name: str) -> bool:
@@ -117,7 +122,7 @@ def is_image(path: str) -> bool:
         return sniff_format(file) is not None
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def list_entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         return list(os.scandir(folder))
     except OSError as error:

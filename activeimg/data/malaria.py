@@ -32,6 +32,7 @@ CHECKSUM = "sha256:0a949556b2414159b5100192609805376654c4266d8d187be9b1922fad43c
 TOP_FOLDER = "cell_images"
 CLASSES = ("Parasitized", "Uninfected")
 PATIENT = re.compile(r"C\d+")
+MAX_CELL_BYTES = 20_000_000
 DEFAULT_SIZE = (64, 64)
 
 
@@ -94,6 +95,10 @@ def _load_zip(path: Path, preprocessing: Preprocessing) -> Specimens:
 
     def read_member(archive: ZipFile, file: str) -> np.ndarray:
         name = f"{file} in {path}"
+        if archive.getinfo(file).file_size > MAX_CELL_BYTES:
+            raise UserError(
+                f"{name} is past the limit of {MAX_CELL_BYTES // 10**6} MB for a cell. Remove it."
+            )
         try:
             content = archive.read(file)
         except (BadZipFile, EOFError, OSError, RuntimeError, zlib.error) as error:

@@ -34,12 +34,12 @@ def choose_preprocessing(
             "Give every image the same channels; only grey and RGB can be mixed."
         )
     height, width = size or _default_size([(h.height, h.width) for h in headers.values()])
-    any_16_bit = any(header.dtype == "uint16" for header in headers.values())
+    depths = {header.dtype for header in headers.values()}
     return Preprocessing(
         channels=max(channel_counts),
         height=height,
         width=width,
-        dtype="uint16" if any_16_bit else "uint8",
+        dtype=max(depths, key=lambda depth: np.dtype(depth).itemsize),
     )
 
 
@@ -52,6 +52,11 @@ def preprocess(image: np.ndarray, preprocessing: Preprocessing, name: str) -> np
     """Convert one (C, H, W) image. `name` is for messages."""
     if image.shape == preprocessing.shape and image.dtype == preprocessing.dtype:
         return image
+    if (image.dtype == "float32") != (preprocessing.dtype == "float32"):
+        raise UserError(
+            f"{name} holds {describe_values(image.dtype.name)}, but the run was trained on "
+            f"{describe_values(preprocessing.dtype)}. Prepare it as the training images were."
+        )
     if len(image) != preprocessing.channels and {len(image), preprocessing.channels} != GREY_OR_RGB:
         raise UserError(
             f"{name} has shape {image.shape} (channels, height, width), but expected "
@@ -70,8 +75,14 @@ def preprocess(image: np.ndarray, preprocessing: Preprocessing, name: str) -> np
     else:
         planes = np.stack([_resize(_to_depth(p, preprocessing), preprocessing) for p in image])
     if len(planes) > preprocessing.channels:
-        planes = np.tensordot(LUMA_WEIGHTS, planes, axes=1).round().astype(planes.dtype)
+        luma = np.tensordot(LUMA_WEIGHTS, planes, axes=1)
+        planes = (luma if planes.dtype == "float32" else luma.round()).astype(planes.dtype)
     return np.broadcast_to(planes, preprocessing.shape)
+
+
+def describe_values(dtype: str) -> str:
+    """For messages."""
+    return "floats on a scale of their own" if dtype == "float32" else "levels from black to white"
 
 
 def _shape(header: Header) -> tuple[int, int, int]:
@@ -96,7 +107,7 @@ def _to_depth(plane: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
 
 
 def _resize(pixels: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
-    """Resize (H, W) of either depth, or (H, W, 3) of 8 bits."""
+    """Resize (H, W) of any depth, or (H, W, 3) of 8 bits."""
     from PIL import Image
 
     if pixels.shape[:2] == (preprocessing.height, preprocessing.width):

@@ -75,6 +75,7 @@ class Specimens:
     """(N, C, H, W) uint8 or uint16, mapped read-only from the cache.
 
     LED stacks are float32 linear intensities (N, LEDs × colours, H, W), one LED after another.
+    Arrays of images whose values fit neither 0 to 1 nor 16 bits stay float32 too.
     """
     labels: np.ndarray = field(repr=False)
     """(N,) int64 indices into `classes`."""
@@ -93,6 +94,8 @@ class Specimens:
     synthetic: bool = False
     notes: tuple[str, ...] = field(default=(), repr=False)
     """Sentences on what was done to the values, and on what looks suspicious."""
+    given_splits: tuple[str, ...] | None = field(default=None, repr=False)
+    """Each specimen's split, where the user's table, folders or arrays state it."""
 
     def __len__(self) -> int:
         return len(self.labels)

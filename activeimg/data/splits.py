@@ -10,10 +10,10 @@ from collections.abc import Callable
 import numpy as np
 
 from activeimg.data.config import DataConfig
+from activeimg.data.given_splits import SPLITS, kept_split
 from activeimg.data.specimens import Specimens
 from activeimg.errors import UserError
 
-SPLITS = ("train", "val", "calibration", "test")
 TRAIN = 0
 
 # Each penalty outweighs the next, and all outweigh any imbalance.
@@ -27,24 +27,40 @@ Cost = Callable[[np.ndarray], np.ndarray]
 
 
 def split_specimens(specimens: Specimens, config: DataConfig) -> dict[str, np.ndarray]:
-    """Return sorted int64 indices for `train`, `val`, `calibration` and `test`."""
-    held_out = [config.val_fraction, config.calibration_fraction]
-    if config.folds is not None:
-        pool = np.flatnonzero(_assign_folds(specimens, config) != config.fold)
-        held_out = [share / (1 - 1 / config.folds) for share in held_out]
-    elif specimens.official_test is None:
-        held_out.append(config.test_fraction)
-        pool = np.arange(len(specimens))
-    else:
-        pool = np.flatnonzero(~specimens.official_test)
-    fractions = np.array([1 - sum(held_out), *held_out])
+    """Return sorted int64 indices for `train`, `val`, `calibration` and `test`.
 
+    Splits that the data comes with are kept, and the others are cut from its train split.
+    """
+    split_of = kept_split(specimens, config)
+    shares = {
+        "val": config.val_fraction,
+        "calibration": config.calibration_fraction,
+        "test": config.test_fraction,
+    }
+    if config.folds is not None:
+        if (split_of != TRAIN).any():
+            fix = "" if config.is_mnist else ", or set data.resplit to draw all splits afresh"
+            raise UserError(
+                f"This data comes with its own {SPLITS[split_of.max()]} split, which data.folds "
+                f"would mix into training. Leave out data.folds{fix}."
+            )
+        split_of[_assign_folds(specimens, config) == config.fold] = SPLITS.index("test")
+        shares = {name: share / (1 - 1 / config.folds) for name, share in shares.items()}
+    shares = {name: x for name, x in shares.items() if SPLITS.index(name) not in split_of}
+    names = ["train", *shares]
+    fractions = np.array([1 - sum(shares.values()), *shares.values()])
+
+    pool = np.flatnonzero(split_of == TRAIN)
+    for label in np.setdiff1d(specimens.labels, specimens.labels[pool]):
+        raise UserError(
+            f"The train split has no '{specimens.classes[label]}' specimens. Add some, check the "
+            "class's spelling, or set data.resplit to draw a new split."
+        )
     units, unit_counts = _count_units(specimens, pool)
     places = _place_units(unit_counts, fractions, np.random.default_rng(config.split_seed))
-    _check_coverage(specimens, unit_counts, places, len(fractions))
+    _check_coverage(specimens, unit_counts, places, names)
 
-    split_of = np.full(len(specimens), SPLITS.index("test"))
-    split_of[pool] = places[units]
+    split_of[pool] = np.array([SPLITS.index(name) for name in names])[places[units]]
     return {name: np.flatnonzero(split_of == i).astype(np.int64) for i, name in enumerate(SPLITS)}
 
 
@@ -52,11 +68,6 @@ def _assign_folds(specimens: Specimens, config: DataConfig) -> np.ndarray:
     """Each specimen's fold, (N,). What would stop a later fold is refused for all of them."""
     folds = config.folds
     assert folds is not None
-    if specimens.official_test is not None:
-        raise UserError(
-            "This data comes with its own test split, which data.folds would mix into training. "
-            "Leave out data.folds."
-        )
     units, unit_counts = _count_units(specimens, np.arange(len(specimens)))
     random = np.random.default_rng(config.split_seed)
     places = _place_units(unit_counts, np.full(folds, 1 / folds), random)
@@ -184,9 +195,9 @@ def _deal(count: int, present: np.ndarray, fractions: np.ndarray) -> np.ndarray:
 
 
 def _check_coverage(
-    specimens: Specimens, unit_counts: np.ndarray, places: np.ndarray, split_count: int
+    specimens: Specimens, unit_counts: np.ndarray, places: np.ndarray, splits: list[str]
 ) -> None:
-    present = np.array([unit_counts[places == s].any(axis=0) for s in range(split_count)])
+    present = np.array([unit_counts[places == s].any(axis=0) for s in range(len(splits))])
     if present.all():
         return
     split, label = np.argwhere(~present)[0]
@@ -194,7 +205,7 @@ def _check_coverage(
     if specimens.groups is None or split == TRAIN:
         raise UserError(
             f"The class '{name}' has {available} distinct image(s), too few to put one in each "
-            f"of {', '.join(SPLITS[:split_count])}. Add images to it, or remove the class."
+            f"of {', '.join(splits)}. Add images to it, or remove the class."
         )
     if not present.any(axis=1).all():
         patient_count = len(set(specimens.groups))
@@ -205,10 +216,10 @@ def _check_coverage(
         )
         raise UserError(
             f"{patient_count} patient(s){merged} are too few to train on every class and still "
-            f"fill {', '.join(SPLITS[1:split_count])}. Add patients, or check group_pattern."
+            f"fill {', '.join(splits[1:])}. Add patients, or check group_pattern."
         )
     warnings.warn(
-        f"The {SPLITS[split]} split has no '{name}' specimens: only {available} patient(s) have "
+        f"The {splits[split]} split has no '{name}' specimens: only {available} patient(s) have "
         "that class. Its scores say nothing about the class; add patients.",
         stacklevel=3,
     )

@@ -1,4 +1,4 @@
-"""Read a user's small CSV or TSV table, however a spreadsheet saved it."""
+"""Read a user's CSV, TSV or Excel table, however a spreadsheet saved it."""
 
 import csv
 import io
@@ -11,11 +11,16 @@ from pathlib import Path
 
 from activeimg.data.folders import existing_path
 from activeimg.data.reading import open_file
+from activeimg.data.workbooks import WORKBOOK_SUFFIXES, read_sheets
 from activeimg.errors import UserError
 
 MAX_BYTES = 20_000_000
+MAX_ROWS = 2**20  # these two are Excel's, which may write them all though empty
+MAX_COLUMNS = 2**14
 MAX_ROWS_ABOVE_HEADER = 100
-DELIMITERS = "\t;,"  # a tie goes to the first, which leaves a lone column's decimal commas whole
+OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
+# A tie goes to the first, which leaves a lone column's decimal commas whole.
+DELIMITERS = "\t;,|"
 # Without brackets only these count as units, so that `x_index` is not taken for `x`.
 BARE_UNITS = "nm|um|mm|cm|m|microns?|in|inch|inches|px|pixels?|deg|degrees|rad|us|ms|s"
 HEADING_WITH_UNIT = re.compile(rf"(.+?) ?(?:\( ?(.+?) ?\)|\[ ?(.+?) ?\]|[ /] ?({BARE_UNITS}))")
@@ -25,6 +30,12 @@ MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 Row = tuple[int, list[str]]
 """A line number, and the cells that end on that line."""
+Synonyms = Mapping[str, Sequence[str]]
+"""Each column's other headings, the surest first: patterns in lower case and without spaces."""
+
+
+class NoHeaderError(UserError):
+    """The file is not a table of the required columns."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,9 @@ class Table:
     lines: Sequence[int]
     """Each row's line in the file, from 1, for messages."""
     _cells: Mapping[str, list[str]]
-    _units: Mapping[str, str | None]
+    _headings: Mapping[str, str]
+    other_headings: Sequence[str]
+    """Those of the columns that were not asked for."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -46,7 +59,12 @@ class Table:
 
     def unit(self, column: str) -> str | None:
         """The unit in the column's heading, in lower case and with µ written as u."""
-        return self._units[column]
+        name, unit = _name_and_unit(self._headings[column])
+        return unit if name == _plain(column) else None
+
+    def heading(self, column: str) -> str:
+        """The column's heading as the file spells it."""
+        return self._headings[column]
 
     def text(self, column: str) -> list[str]:
         """The column's cells without surrounding spaces. A blank cell is an empty string."""
@@ -66,103 +84,142 @@ class Table:
         return numbers
 
 
-def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+def read_table(
+    path: str | Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    synonyms: Synonyms | None = None,
+) -> Table:
     """Read the named columns. The header is the first row that has all the required ones."""
     path = existing_path(path)
-    text = _read_text(path)
-    wanted = [*required, *optional]
-    delimiter, (header_line, header) = _find_header(path, text, required, wanted)
+    wanted = {column: (synonyms or {}).get(column, ()) for column in [*required, *optional]}
+    text, delimiter, (header_line, header) = _find_table(path, required, wanted)
     places = {}
-    for column in wanted:
-        found = [place for place, heading in enumerate(header) if _is_heading(heading, column)]
+    for column, found in _places(header, wanted).items():
         if len(found) > 1:
             raise UserError(
                 f"{path}, line {header_line}: both '{header[found[0]]}' and '{header[found[1]]}' "
                 f"could be the column {column}. Remove or rename one."
             )
-        if found:
-            places[column] = found[0]
+        places[column] = found[0]
 
-    try:
-        rows = [row for row in _rows(text, delimiter, strict=True) if row[0] > header_line]
-    except csv.Error as error:
-        raise UserError(f"Cannot read {path}, {error}. Check its quotation marks.") from error
-    if not rows:
-        raise UserError(f"{path} has no rows below its header, on line {header_line}. Add some.")
-    for line, cells in rows:
+    lines: list[int] = []
+    columns: dict[str, list[str]] = {column: [] for column in places}
+    for line, cells in _rows(path, text, delimiter, strict=True):
+        if line <= header_line:
+            continue
         if any(cells[len(header) :]):
             raise UserError(
                 f"{path}, line {line}: it has {len(cells)} cells, but the header has "
                 f"{len(header)}. Write decimals with a point, and quote text that holds "
                 f"{delimiter!r}."
             )
-        cells += [""] * (len(header) - len(cells))
-    if summary := next(filter(SUMMARY_ROW.fullmatch, rows[-1][1]), None):
-        raise UserError(f"{path}, line {rows[-1][0]}: '{summary}' is no entry. Remove that row.")
-    return Table(
-        path,
-        [line for line, _ in rows],
-        {column: [cells[place] for _, cells in rows] for column, place in places.items()},
-        {column: _unit(header[place], column) for column, place in places.items()},
-    )
+        lines.append(line)
+        for column, place in places.items():
+            columns[column].append(cells[place] if place < len(cells) else "")
+    if not lines:
+        raise UserError(f"{path} has no rows below its header, on line {header_line}. Add some.")
+    if summary := next(filter(SUMMARY_ROW.fullmatch, cells), None):
+        raise UserError(f"{path}, line {line}: '{summary}' is no entry. Remove that row.")
+    headings = {column: header[place] for column, place in places.items()}
+    others = [heading for heading in header if heading and heading not in headings.values()]
+    return Table(path, lines, columns, headings, others)
 
 
-def _read_text(path: Path) -> str:
+def _find_table(path: Path, required: Sequence[str], wanted: Synonyms) -> tuple[str, str, Row]:
+    """The text, delimiter and header of the one sheet that has the required columns."""
+    found, faults = {}, []
+    for title, text in _read_sheets(path).items():
+        try:
+            found[title] = (text, *_find_header(path, text, required, wanted))
+        except NoHeaderError as fault:
+            faults.append(fault)
+    if len(found) > 1:
+        raise UserError(
+            f"The sheets {', '.join(found)} of {path} each hold such a table. "
+            "Merge them, or hide all but one."
+        )
+    if not found:
+        raise faults[0]
+    return found.popitem()[1]
+
+
+def _read_sheets(path: Path) -> dict[str, str]:
+    """Text by the title of its sheet. A text file is one sheet."""
+    if path.suffix.lower() in OTHER_SUFFIXES:
+        raise UserError(f"{path} is in a format that is not read. Save it as .xlsx or 'CSV UTF-8'.")
     with open_file(path) as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
-        raise UserError(
-            f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table. "
-            "Remove the rows and columns that are not needed."
-        )
+        raise _past_limit(path, f"{MAX_BYTES // 10**6} MB")
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return read_sheets(path, content, MAX_BYTES, MAX_ROWS) or {"": ""}
+    if max(content.count(b"\n"), content.count(b"\r")) > MAX_ROWS:
+        raise _past_limit(path, f"{MAX_ROWS:,} rows")
     try:
-        return content.decode("utf-8-sig")
+        return {"": content.decode("utf-8-sig")}
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
 
-def _rows(text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
+def _past_limit(path: Path, limit: str) -> UserError:
+    return UserError(
+        f"{path} is past the limit of {limit} for a table. "
+        "Remove the rows and columns that are not needed."
+    )
+
+
+def _rows(path: Path, text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
     """The rows that are not empty. `strict` refuses a quote that would swallow the rest."""
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for row in reader:
+            if len(row) > MAX_COLUMNS:
+                raise _past_limit(path, f"{MAX_COLUMNS:,} columns")
             cells = [cell.strip() for cell in row]
             if any(cells):
                 yield reader.line_num, cells
     except csv.Error as error:
         if strict:
-            raise csv.Error(f"line {reader.line_num}: {error}") from error
+            raise UserError(
+                f"Cannot read {path}, line {reader.line_num}: {error}. Check its quotation marks."
+            ) from error
 
 
 def _find_header(
-    path: Path, text: str, required: Sequence[str], wanted: Sequence[str]
+    path: Path, text: str, required: Sequence[str], wanted: Synonyms
 ) -> tuple[str, Row]:
     """The delimiter and the row that name the most columns."""
-
-    def named(row: Row, columns: Sequence[str]) -> list[str]:
-        return [column for column in columns if any(_is_heading(cell, column) for cell in row[1])]
-
-    def merit(candidate: tuple[str, Row]) -> tuple[int, int, int]:
-        row = candidate[1]
-        return len(named(row, required)), -row[0], len(named(row, wanted))
-
     candidates = [
-        (delimiter, row)
+        (len(named.keys() & required), -row[0], len(named), delimiter, row)
         for delimiter in DELIMITERS
-        for row in islice(_rows(text, delimiter), MAX_ROWS_ABOVE_HEADER + 1)
-        if named(row, wanted)
+        for row in islice(_rows(path, text, delimiter), MAX_ROWS_ABOVE_HEADER + 1)
+        if (named := _places(row[1], wanted))
     ]
     advice = f"Name the columns {', '.join(required)} in one row, separated by commas."
     if not candidates:
-        raise UserError(f"{path} has no header row. {advice}")
-    delimiter, header = max(candidates, key=merit)
-    missing = [column for column in required if column not in named(header, required)]
+        raise NoHeaderError(f"{path} has no header row. {advice}")
+    *_, delimiter, header = max(candidates, key=lambda candidate: candidate[:3])
+    missing = [column for column in required if column not in _places(header[1], wanted)]
     if missing:
-        raise UserError(
+        raise NoHeaderError(
             f"{path}, line {header[0]}: the header has no column {', '.join(missing)}. {advice}"
         )
     return delimiter, header
+
+
+def _places(header: Sequence[str], wanted: Synonyms) -> dict[str, list[int]]:
+    """For each column that is there, the places of the headings that name it best."""
+    best: dict[str, list[int]] = {}
+    # Long cells are notes, on which the pattern for units would be slow.
+    names = {place: _spellings(cell) for place, cell in enumerate(header) if 0 < len(cell) < 100}
+    for column, synonyms in wanted.items():
+        for pattern in map(re.compile, [_squeezed(column), *synonyms]):
+            if found := [place for place in names if any(map(pattern.fullmatch, names[place]))]:
+                best[column] = found
+                break
+    return best
 
 
 def _plain(heading: str) -> str:
@@ -170,15 +227,20 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\s_-]+", " ", heading.casefold().replace("μ", "u")).strip("# ")
 
 
-def _unit(heading: str, column: str) -> str | None:
+def _squeezed(heading: str) -> str:
+    return re.sub(r"[ .:]", "", _plain(heading))
+
+
+def _name_and_unit(heading: str) -> tuple[str, str | None]:
     parts = HEADING_WITH_UNIT.fullmatch(_plain(heading))
-    if parts is None or parts[1] != _plain(column):
-        return None
-    return parts[2] or parts[3] or parts[4]
+    if parts is None:
+        return _plain(heading), None
+    return parts[1], parts[2] or parts[3] or parts[4]
 
 
-def _is_heading(heading: str, column: str) -> bool:
-    return _plain(heading) == _plain(column) or _unit(heading, column) is not None
+def _spellings(heading: str) -> set[str]:
+    """The heading with and without its unit."""
+    return {_squeezed(heading), _squeezed(_name_and_unit(heading)[0])}
 
 
 def _decimal_marks(cells: Sequence[str]) -> set[str]:

@@ -60,11 +60,14 @@ def _check_array(images: np.ndarray, run: Run) -> None:
             f"The stacks are {images.dtype}. Pass their files, or floats in the training stacks' "
             "units with the dark offset taken off."
         )
+    keeps_floats = files is not None and files.dtype == "float32"
+    if keeps_floats and images.dtype.kind != "f":
+        raise UserError(f"The images are {images.dtype}. Pass floats on the training data's scale.")
     if images.dtype not in (np.uint8, np.uint16) and images.dtype.kind != "f":
         raise UserError(f"The images are {images.dtype}. Use uint8, uint16 or floats from 0 to 1.")
     if images.size == 0 or not np.isfinite(images).all():
         raise UserError("The array is empty, or holds NaN or infinity.")
-    from_unit_range = files is not None and files.leds is None
+    from_unit_range = files is not None and not keeps_floats
     if from_unit_range and images.dtype.kind == "f" and images.max() > 2:
         raise UserError(
             f"The array reaches {images.max():g}, but floats must run from 0 to 1. "
@@ -75,7 +78,7 @@ def _check_array(images: np.ndarray, run: Run) -> None:
 def _check_depth(files: Sequence[Path], run: Run) -> None:
     """8-bit files fill their range, so they cannot be matched to a 10- or 12-bit camera's."""
     summary = run.task.summary
-    if run.preprocessing.dtype == "uint8" or not summary.is_dim:
+    if run.preprocessing.dtype != "uint16" or not summary.is_dim:
         return
     for name, header in read_headers(files).items():
         if header.dtype == "uint8":

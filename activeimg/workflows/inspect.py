@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from activeimg.data import (
+    Data,
+    DataConfig,
     Specimens,
     UnlabelledStacks,
+    data_path,
     detect_source,
     is_labelled_stacks,
     load_specimens,
     read_stacks,
+    split_specimens,
 )
 from activeimg.data.folders import check_outside_data
+from activeimg.data.given_splits import SPLITS, kept_split
 from activeimg.errors import UserError
 from activeimg.files import atomic_path
 from activeimg.optics.geometry import LedArray
@@ -30,7 +35,7 @@ SHEET_CLASSES = 12
 
 
 def inspect(
-    path: str | Path,
+    path: Data,
     *,
     config: str | Path | Config | None = None,
     sheet: str | Path | None = None,
@@ -39,6 +44,7 @@ def inspect(
     """Read a data set as `train` would, and describe it. LED stacks need no labels.
 
     Args:
+        path: A folder or file, arrays, or a Dataset.
         config: The preset or file to read it by. None tells the source from the files.
         sheet: A PNG file in which to draw specimens of each class as the sensor sees them, or the
             first stack's frames at their LEDs' positions.
@@ -46,10 +52,12 @@ def inspect(
     """
     if sheet is not None and Path(sheet).suffix.lower() != ".png":
         raise UserError(f"--sheet is {sheet}. Give it a name that ends in .png.")
+    path = data_path(path)
     if sheet is not None:
         check_outside_data(sheet, path, "--sheet")
     if config is None:
-        overrides = {"data.source": detect_source(path), **(overrides or {})}
+        source = "images" if (overrides or {}).get("data.table") else detect_source(path)
+        overrides = {"data.source": source, **(overrides or {})}
         config = "led-stacks" if overrides["data.source"] == "led-stacks" else Config()
     settings = load_config(config, data=path, overrides=overrides)
     data = settings.data_to_read
@@ -66,6 +74,7 @@ def inspect(
     if preprocessing.leds is not None:
         first = first.reshape(preprocessing.leds, -1, *first.shape[1:])
         leds = measured_array(settings, preprocessing, first.mean(axis=(1, 2, 3)))
+    splits, split_notes = _splits(found, data) if isinstance(found, Specimens) else (None, [])
     if sheet is not None:
         _write_sheet(Path(sheet), _sheet(found, first, leds))
     return {
@@ -76,19 +85,41 @@ def inspect(
         "dtype": preprocessing.dtype,
         "leds": preprocessing.leds,
         "bright_field": None if leds is None else numbers[leds.bright_field].tolist(),
-        "notes": list(found.notes),
+        "splits": splits,
+        "notes": [*found.notes, *split_notes],
+    }
+
+
+def _splits(specimens: Specimens, data: DataConfig) -> tuple[dict[str, Any] | None, list[str]]:
+    """Each split's counts, and sentences on them. Data too small to split is still described."""
+    given = {SPLITS[split] for split in np.unique(kept_split(specimens, data))}
+    try:
+        splits = split_specimens(specimens, data)
+    except UserError as error:
+        return None, [f"This data cannot be split for training. {error}"]
+    described, notes = {}, []
+    for name, indices in splits.items():
+        counts, is_given = _counts(specimens, indices), name in given and len(given) > 1
+        described[name] = {"n": len(indices), **counts, "given": is_given}
+        patients = "" if counts["groups"] is None else f" of {counts['groups']:,} patient(s)"
+        origin = "from the data's own split" if is_given else "drawn"
+        notes.append(f"Split {name}: {len(indices):,} specimens{patients}, {origin}.")
+    return described, notes
+
+
+def _counts(specimens: Specimens, indices: np.ndarray) -> dict[str, Any]:
+    counts = np.bincount(specimens.labels[indices], minlength=len(specimens.classes))
+    groups = specimens.groups
+    return {
+        "classes": dict(zip(specimens.classes, counts.tolist(), strict=True)),
+        "groups": None if groups is None else len({groups[index] for index in indices}),
     }
 
 
 def _labelling(found: Specimens | UnlabelledStacks) -> dict[str, Any]:
     if isinstance(found, UnlabelledStacks):
         return {"classes": {}, "groups": None, "ignored": []}
-    counts = np.bincount(found.labels, minlength=len(found.classes))
-    return {
-        "classes": dict(zip(found.classes, counts.tolist(), strict=True)),
-        "groups": None if found.groups is None else len(set(found.groups)),
-        "ignored": list(found.ignored),
-    }
+    return {**_counts(found, np.arange(len(found))), "ignored": list(found.ignored)}
 
 
 def _sheet(

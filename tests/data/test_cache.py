@@ -12,17 +12,21 @@ from activeimg.errors import UserError
 RACING_BUILDER = """
 import sys, time
 import numpy as np
+from activeimg.data import DataConfig, data_path, load_specimens
 from activeimg.data.cache import Contents, cache_root, cached
 from activeimg.data.preprocess import eight_bit
 
-def images():
-    (cache_root() / f"began-{sys.argv[1]}").touch()
-    while len(list(cache_root().glob("began-*"))) < 2:
+def together(step, items):
+    (cache_root() / f"{step}-{sys.argv[1]}").touch()
+    while len(list(cache_root().glob(f"{step}-*"))) < 2:
         time.sleep(0.01)
-    yield np.full((1, 2, 2), 7, np.uint8)
+    yield from items
 
-contents = Contents(images(), [0], ["a"], ["x"], eight_bit(1, (2, 2)))
+image = np.full((1, 2, 2), 7, np.uint8)
+contents = Contents(together("decoding", [image]), [0], ["a"], ["x"], eight_bit(1, (2, 2)))
 assert cached(lambda: contents, origin=0, version=0, settings=0).images.sum() == 28
+path = data_path(together("storing", [(image, 0), (image + 1, 1)]))
+assert load_specimens(DataConfig(path=path)).images.sum() == 60
 """
 
 
@@ -103,4 +107,4 @@ def test_two_processes_build_one_entry_at_once(cache):
     finally:
         for builder in builders:
             builder.kill()
-    assert len(entries(cache)) == 1
+    assert (len(entries(cache)), len(list((cache / "arrays").iterdir()))) == (2, 1)

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from activeimg.data import DataConfig, Preprocessing, Specimens, split_specimens
+from activeimg.data.given_splits import SPLITS
 from activeimg.errors import UserError
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -120,10 +121,12 @@ def test_patients_who_share_an_image_stay_together():
         assert len(set(places(replace(specimens, digests=tuple(digests)), seed)[:30])) == 1
 
 
-def test_an_official_test_set_is_kept_even_where_it_repeats_an_image():
+def test_the_test_set_of_mnist_is_kept_even_where_it_repeats_an_image():
     numbers = np.arange(50)
     specimens = replace(make(numbers % 2, digests=numbers % 40), official_test=numbers >= 40)
-    assert np.array_equal(places(specimens) == 3, numbers >= 40)
+    assert np.array_equal(places(specimens, source="mnist") == 3, numbers >= 40)
+    with pytest.raises(UserError, match=r"10 identical image.*0 in train and 40 in test"):
+        places(specimens, source="led-stacks")
 
 
 def test_too_little_data_is_explained():
@@ -169,3 +172,32 @@ def test_folds_that_cannot_work_are_refused():
     for wrong in ({"fold": 1}, {"folds": 3, "fold": 3}, {"folds": 2, "val_fraction": 0.4}):
         with pytest.raises(ValueError, match="folds"):
             DataConfig(**wrong)
+
+
+@quick
+@given(st.sets(st.sampled_from(SPLITS[1:])), st.integers(12, 30), seeds)
+def test_given_splits_are_kept_and_the_rest_is_cut_from_train(held_out, patients, seed):
+    specimens = cohort(np.random.default_rng(seed).integers(1, 9, (patients, 2)))
+    split_of_patient = dict(zip("012", sorted(held_out), strict=False))
+    stated = tuple(split_of_patient.get(patient, "train") for patient in specimens.groups)
+    split_of = places(replace(specimens, given_splits=stated), seed)
+    assert stay_together(specimens.groups, split_of)
+    for split in held_out:
+        assert np.array_equal(split_of == SPLITS.index(split), np.array(stated) == split)
+
+
+@quick
+@given(st.integers(0, 119), st.sampled_from(SPLITS[1:]), seeds)
+def test_one_stray_specimen_is_a_leak_until_the_split_is_drawn_again(stray, split, seed):
+    specimens = cohort([(5, 5)] * 12)
+    stated = tuple(split if index == stray else "train" for index in range(120))
+    leaking = replace(specimens, given_splits=stated)
+    with pytest.raises(UserError, match=rf"'{stray // 10}' has .*{stray} in {split}.*resplit"):
+        places(leaking, seed)
+    assert np.array_equal(places(leaking, seed, resplit=True), places(specimens, seed))
+
+
+def test_a_class_that_the_given_train_split_lacks_is_named():
+    specimens = replace(make([0] * 10 + [1] * 10), given_splits=("train",) * 10 + ("test",) * 10)
+    with pytest.raises(UserError, match="train split has no 'class1'"):
+        places(specimens)

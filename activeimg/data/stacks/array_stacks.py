@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from activeimg.data.array_labels import read_labels
 from activeimg.data.formats import blaming
 from activeimg.data.stacks import arrays
-from activeimg.data.stacks.arrays import Variable, list_variables, read_whole
+from activeimg.data.stacks.arrays import Variable, list_variables
 from activeimg.data.stacks.axes import FLAT_PIXELS, Axes, Expectation, choose_axes
 from activeimg.data.stacks.blanks import DUKE_SHAPE
 from activeimg.data.stacks.stack_file import StackFile
@@ -19,7 +20,6 @@ from activeimg.errors import UserError
 
 LABEL_NAMES = re.compile(r"(?i)labels?|targets?")
 PATIENT_NAMES = re.compile(r"(?i)patients?|groups?")
-MAX_LABEL_VALUES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ def open_array(
     stacks = variables[name]
     classes = patients = None
     if label_file is not None:
-        classes = _read_labels(next(iter(list_variables(label_file).values())), label_file)
+        classes = read_labels(next(iter(list_variables(label_file).values())), label_file)
     elif label_name := _label_variable(path, variables, name, expected):
-        classes = _read_labels(variables[label_name], path)
+        classes = read_labels(variables[label_name], path)
     axes = choose_axes(stacks.shape, str(path), expected, len(classes) if classes else None)
     patient_name = next(filter(PATIENT_NAMES.fullmatch, variables), None)
     if classes and patient_name:
-        patients = _read_labels(variables[patient_name], path)
+        patients = read_labels(variables[patient_name], path)
         if len(patients) != len(classes):
             raise UserError(
                 f"{path} has {len(patients)} {patient_name} for {len(classes)} specimens. "
@@ -120,32 +120,6 @@ def _label_variable(
             "Set data.stacks.label_variable."
         )
     return names[0] if names else None
-
-
-def _read_labels(variable: Variable, path: Path) -> list[str]:
-    """One text for each specimen, from whole numbers, names or one-hot rows."""
-    if math.prod(variable.shape) > MAX_LABEL_VALUES:
-        raise UserError(
-            f"The labels in {path} are past the limit of {MAX_LABEL_VALUES:,} values. "
-            "Save one whole number for each specimen."
-        )
-    labels = np.atleast_1d(read_whole(variable, path).squeeze())
-    if labels.ndim == 2 and labels.dtype.kind in "biuf" and np.isin(labels, (0, 1)).all():
-        one_hot = [rows for rows in (labels, labels.T) if (rows.sum(axis=1) == 1).all()]
-        labels = one_hot[0].argmax(axis=1) if one_hot else labels
-    if labels.ndim == 1 and labels.dtype.kind in "SU":
-        with blaming(str(path)):
-            texts = np.strings.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
-        if all(names := [text.strip() for text in texts.tolist()]):
-            return names
-    elif labels.ndim == 1 and labels.dtype.kind in "biuf":
-        numbers = labels.tolist()
-        if all(float(number).is_integer() for number in numbers):
-            return [str(int(number)) for number in numbers]
-    raise UserError(
-        f"The labels in {path}, of shape {variable.shape}, are not one whole number, name or "
-        "one-hot row for each specimen. Save them so, with none missing."
-    )
 
 
 def _read_stacks(path: Path, variable: Variable, axes: Axes) -> Iterator[np.ndarray]:

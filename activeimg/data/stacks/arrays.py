@@ -1,5 +1,6 @@
 """The arrays in .npy, .npz and MATLAB files, listed from headers. Nothing is unpickled."""
 
+import io
 import math
 import shutil
 import struct
@@ -14,7 +15,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from activeimg.data.cache import cache_root, writing_cache
+from activeimg.data.cache import cache_root, check_free_space, writing_cache
 from activeimg.data.formats import blaming
 from activeimg.data.reading import open_file
 from activeimg.errors import UserError
@@ -23,6 +24,7 @@ ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
 BLOCK_BYTES = 64 * 2**20
 """About how much of a file is held at a time."""
 MAX_MAT5_VALUES = 2**31  # such an array can only be read whole
+MAX_NPY_HEADER_BYTES = 10_012
 MAT_HEADER_BYTES = 128
 MATLAB_TYPES = {
     **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
@@ -75,9 +77,11 @@ def read_whole(variable: Variable, path: Path) -> np.ndarray:
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], Literal["C", "F"], np.dtype]:
     npy = np.lib.format
-    is_first_version = npy.read_magic(file) == (1, 0)
+    start = io.BytesIO(file.read(MAX_NPY_HEADER_BYTES))  # NumPy would read any stated length
+    is_first_version = npy.read_magic(start) == (1, 0)
     read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, is_fortran, dtype = read(file)
+    shape, is_fortran, dtype = read(start)
+    file.seek(start.tell())
     return shape, "F" if is_fortran else "C", dtype
 
 
@@ -123,7 +127,7 @@ def _open_npz(path: Path, member: str) -> Iterator[np.ndarray]:
             return
         # Unpacked beside the cache, since the system's temporary folder may be in memory.
         with writing_cache():
-            cache_root().mkdir(parents=True, exist_ok=True)
+            check_free_space(size, f"Unpacking {path}")
             with tempfile.TemporaryFile(dir=cache_root()) as unpacked:
                 shutil.copyfileobj(content, unpacked, 2**20)
                 unpacked.seek(0)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from activeimg.data.folders import (
-    IMAGE_SUFFIXES,
     Listing,
+    has_readable_suffix,
     is_image,
     is_system_file,
     list_folder,
@@ -80,20 +80,16 @@ def find_stacks(root: Path, files: Sequence[str]) -> list[Found]:
 def looks_like_stacks(path: Path) -> bool:
     """Whether only the `led-stacks` source could read this. Class folders of images are not."""
     if not path.is_dir():
-        return is_array_file(path) or (_has_image_suffix(path.name) and is_tiff_stack(path))
+        return is_array_file(path) or (has_readable_suffix(path.name) and is_tiff_stack(path))
     if path.name in ("stacks", "unlabelled") and path.with_name("record.json").is_file():
         return True  # as `collect` writes them
-    files = list_folder(path, lambda name: is_array_file(name) or _has_image_suffix(name)).images
+    files = list_folder(path, lambda name: is_array_file(name) or has_readable_suffix(name)).images
     images = [file for file in files if not is_array_file(file)]
     if _duke_files(files) or (files and not images):
         return True
     if not images or subfolders(path):
         return len(images) < len(files) and not any("/" in file for file in images)
     return len(images) < len(files) or are_numbered(images) or _are_tiff_stacks(path, images)
-
-
-def _has_image_suffix(name: str) -> bool:
-    return name.rpartition(".")[2].lower() in IMAGE_SUFFIXES
 
 
 def _could_hold_frames(path: str) -> bool:
