@@ -117,7 +117,7 @@ class _SharedLoss(torch.autograd.Function):
         return logits.clone()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         # The gradient is weight × (beliefs − truth), so any wrong class shows the weight.
         beliefs, others = context.saved_tensors
         weight = (gradient / beliefs.clamp(min=1e-30)).amax(1, keepdim=True).clamp(min=0)

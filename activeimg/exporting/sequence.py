@@ -25,7 +25,8 @@ def sequence_table(run: Run) -> Table | None:
         return _patterns(task, names, actions)
     if isinstance(task, PatchTask):
         return _regions(task, names, actions.tolist())
-    return [["acquisition", "action"], *([n, name] for n, name in enumerate(names, start=1))]
+    rows: Table = [[number, name] for number, name in enumerate(names, start=1)]
+    return [["acquisition", "action"], *rows]
 
 
 def _patterns(task: LedTask, names: list[str], actions: Tensor) -> Table:

@@ -23,7 +23,7 @@ class OwnSensor(nn.Module):
         for name in ("num_actions", "measure", "cost"):
             _require(hasattr(own, name), f"have `{name}`")
         _require(
-            isinstance(own.num_actions, Integral) and 0 < own.num_actions <= MAX_ACTIONS,
+            isinstance(own.num_actions, Integral) and 0 < int(own.num_actions) <= MAX_ACTIONS,
             f"have a whole `num_actions` from 1 to {MAX_ACTIONS:,}, not {own.num_actions}",
         )
         self.num_actions, self.preview_cost = int(own.num_actions), getattr(own, "preview_cost", 0)

@@ -56,7 +56,8 @@ class CustomTask(LookingTask):
 
     def _new_encoder(self) -> nn.Module:
         measured = self.sensor.sample(self._examples())
-        shape = (1, 1, 1, *measured.shape[1:])[-4:]
+        depth, rows, columns = (1, 1, *measured.shape[1:])[-3:]
+        shape = 1, depth, rows, columns
         scale = _standardise(measured.reshape(-1, *shape[1:]))
         return _Reshaping(self._look_encoder(shape, scale), shape)
 

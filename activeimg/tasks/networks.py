@@ -62,7 +62,7 @@ def find_head(network: nn.Module, example: Tensor) -> tuple[str | None, int]:
     """The number of outputs for an input, after the name of the last layer if that gives them."""
     called: list[str] = []
     hooks = [
-        layer.register_forward_hook(lambda *_, name=name: called.append(name))  # type: ignore[misc]
+        layer.register_forward_hook(lambda *_, name=name: called.append(name))
         for name, layer in network.named_modules()
         if isinstance(layer, nn.Linear | nn.Conv2d)
     ]

@@ -48,7 +48,7 @@ def use_own_reward(task: Task) -> None:
         return
     kind = import_named(settings.reward)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
-        labels = torch.zeros(task.looks + 2, dtype=torch.long)  # so that swapped axes show
+        labels = torch.zeros(3 if task.looks == 2 else 2).long()  # so that swapped axes show
         environment = task.environment(torch.rand(len(labels), *task.summary.shape), labels)
         episodes = rollout(task.new_agent(), environment)
         with blaming("custom.reward failed", "Correct it, or custom.reward_args."):

@@ -11,6 +11,7 @@ import activeimg
 from activeimg.agents.confidence import Calibration
 from activeimg.evaluation.outcomes import play
 from activeimg.learners.a2c import ActorCritic
+from activeimg.learners.choose import new_learner
 from activeimg.learners.datamodule import SpecimenDataModule
 from activeimg.learners.saving import check_stop_settings, finish_run, save_run
 from activeimg.runs.folder import RunFolder
@@ -101,3 +102,11 @@ def test_a_run_without_held_out_data_promises_nothing(guarantee, threshold, tmp_
     folder.create(learner.config)
     run = finish_run(folder, learner, None)
     assert (run.stop_rule.confidence, run.stop_guarantee["guaranteed"]) == (threshold, False)
+
+
+def test_an_agent_without_a_classifier_gives_a_run_that_loads(tmp_path):
+    config = activeimg.load_config("endoscope")
+    folder = RunFolder(tmp_path)
+    folder.create(config)
+    run = finish_run(folder, new_learner(config, summary((3, 64, 64))), None)
+    assert (run.agent.classifier, run.stop_guarantee["guaranteed"]) == (None, False)

@@ -100,7 +100,7 @@ def per_specimen():
         ({"sensor": SENSOR, "sensor_args": {"gain": 2}}, "gain.*custom.sensor_args"),
         ({"sensor": "absent.py:Scanner"}, "a file that exists"),
         ({"reward": REWARD}, "price.*custom.reward_args"),
-        ({"reward": f"{__file__}:per_specimen"}, r"\(looks, batch\), here \(4, 6\), not \(6,\)"),
+        ({"reward": f"{__file__}:per_specimen"}, r"\(looks, batch\), here \(4, 2\), not \(2,\)"),
         ({"reward_args": {"price": 1}}, "needs custom.reward"),
     ],
 )
