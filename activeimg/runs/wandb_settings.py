@@ -1,5 +1,7 @@
 """The settings of Weights & Biases."""
 
+from pydantic import Field
+
 from activeimg.tasks.section import Section
 
 
@@ -8,3 +10,9 @@ class WandbConfig(Section):
     offline: bool = False
     project: str = "activeimg"
     entity: str | None = None
+    group: str | None = Field(default=None, coerce_numbers_to_str=True)
+    """None is the name of a comparison's folder, and no group for a run on its own."""
+    images: bool = False
+    """Upload specimens' pixels, which may be patient data."""
+    model: bool = True
+    """Upload the trained model as an artifact."""
