@@ -13,6 +13,7 @@ FLAGS = (
     "--headless",
     "--no-sandbox",  # which cannot start as root, as in a container
     "--disable-gpu",
+    "--hide-scrollbars",  # or a screenshot, which has none, is laid out differently
     "--disable-background-networking",
     "--disable-component-update",
     "--host-resolver-rules=MAP * ~NOTFOUND",

@@ -84,7 +84,7 @@ def _label_accuracy(axes: Axes, scores: Mapping[str, Score]) -> None:
     if ceiling - min(points) > WIDE * (ceiling - max(points)):
         stretch = lambda y: -np.log(np.maximum(ceiling - y, 1e-9)), lambda y: ceiling - np.exp(-y)
         axes.set_yscale("function", functions=stretch)
-        limits = axes.get_ylim()
+        limits = min(points) - 0.1 * (1 - min(points)), max(points) + 0.25 * (ceiling - 1)
         axes.set_yticks([x for x in ACCURACY_TICKS if x in (0, 1) or 1 - x > 0.4 * (ceiling - 1)])
         axes.set(ylim=limits, ylabel="Accuracy, stretched near 100%")
     axes.yaxis.set_major_formatter(percent)

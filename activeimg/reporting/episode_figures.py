@@ -1,6 +1,7 @@
 """Sample episodes as one figure, and as an animation."""
 
 import io
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from activeimg.reporting.figures import MISTAKE_COLOUR, Chart, SampleEpisode, St
 from activeimg.reporting.samples import Episode
 
 EPISODES_DRAWN = 12
+STRIPS_DRAWN = 6
 EXPOSURES_DRAWN = 6
 RIGHT_ANSWERS_ANIMATED = 5
 MOST_FRAMES = 8  # of one episode
@@ -28,6 +30,7 @@ def episode_chart(episodes: Sequence[Episode], classes: Sequence[str]) -> Chart:
         fields = [_field(x, len(x.steps), _outcome(x, classes, "\n")) for x in episodes]
         figure = figures.episode_figure(fields)
     else:
+        episodes = episodes[:STRIPS_DRAWN]
         figure = figures.strip_figure([_exposures(x, classes) for x in episodes])
     rows = [
         (number, classes[x.label], at + 1, step.action, *_belief(x, at, classes), int(at == x.stop))
@@ -78,7 +81,7 @@ def _draw_step(panels: Sequence[Axes], episode: Episode, at: int, classes: Seque
     else:
         _show(chosen, "LEDs", step.pattern)
     if step.measured:
-        _show(measured, "Measured", step.measured[0][1])
+        _show(measured, "Measured", _tiled([picture for _, picture in step.measured]))
     for row, label in enumerate(episode.contenders):
         share = episode.beliefs[at, label]
         belief.barh([row] * 2, [1, share], 0.3, color=["0.9", figures.COLOURS["adaptive"]])
@@ -91,6 +94,16 @@ def _draw_step(panels: Sequence[Axes], episode: Episode, at: int, classes: Seque
 def _show(axes: Axes, title: str, picture: np.ndarray) -> None:
     axes.imshow(picture, extent=(0, picture.shape[1], picture.shape[0], 0))
     axes.set_title(title, size=10)
+
+
+def _tiled(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """Pictures of one size in a square, with white lines between them."""
+    across, (height, width, _) = math.ceil(len(pictures) ** 0.5), pictures[0].shape
+    sheet = np.ones((across * (height + 1) - 1, across * (width + 1) - 1, 3))
+    for number, picture in enumerate(pictures):
+        top, left = number // across * (height + 1), number % across * (width + 1)
+        sheet[top : top + height, left : left + width] = picture
+    return sheet
 
 
 def _field(episode: Episode, steps: int, caption: str) -> SampleEpisode:

@@ -19,7 +19,8 @@ OVERSAMPLING = 2  # Pillow draws without smoothing
 
 def pattern_picture(weights: np.ndarray, task: "LedTask", side: int = PATTERN_SIDE) -> np.ndarray:
     """(side, side, 3) from 0 to 1: each place in the mixed colour of its LEDs, and the pupil."""
-    places, colours = led_colours(weights, task.leds, task.config.leds.wavelengths_nm)
+    roots = np.sqrt(weights)  # which keep a dim LED visible
+    places, colours = led_colours(roots, task.leds, task.config.leds.wavelengths_nm)
     radius, canvas = 0.42 * led_spacing(places), OVERSAMPLING * side
     middle = (places.min(0) + places.max(0)) / 2
     scale = canvas / (np.ptp(places, axis=0).max() + 3 * radius)

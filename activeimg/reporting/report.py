@@ -35,7 +35,7 @@ def write_report(
     scores = {policy: evaluation.summary for policy, evaluation in evaluations.items()}
     comparison = {"policies": scores, **(comparison or {})}
     shown = evaluations.get("adaptive") or next(iter(evaluations.values()))
-    charts = result_charts(shown, comparison["policies"])
+    charts = result_charts(shown, scores)
     if patients := patients_of(shown.scored):
         charts.append(patient_chart(patients, shown.run.config.policy))
     templates = jinja2.Environment(
@@ -46,7 +46,9 @@ def write_report(
     page = templates.get_template("report.html.jinja").render(
         run=shown.run,
         score=shown.summary,
-        headline=comparison["policies"][shown.run.config.policy],
+        scores=scores,
+        seeds=comparison.get("seeds", ()),
+        folds=comparison.get("folds"),
         optics_notice=text.optics_notice(shown.summary),
         verdict=comparison.get("verdict"),
         tables=text.tables(comparison),
