@@ -14,6 +14,7 @@ from activeimg.errors import UserError
 from activeimg.evaluation.detection import Detection, check_detection
 from activeimg.evaluation.outcomes import play
 from activeimg.evaluation.scores import Scored
+from activeimg.evaluation.whole_images import whole_image_accuracy
 from activeimg.runs.run import Run
 from activeimg.runs.split_record import SplitRecord
 
@@ -35,17 +36,21 @@ class Evaluation:
     scored: Scored
     detection: Detection | None = None
     """Where there are two classes."""
+    on_whole_images: float | None = None
+    """The accuracy of a `classifier.model` that is shown every pixel."""
 
     @classmethod
     def pool(cls, folds: Sequence[Self]) -> Self:
         """The episodes of several folds' runs on one data set, under the first fold's run."""
         if len(folds) == 1:
             return folds[0]
+        sizes, wholes = zip(*((len(x.indices), x.on_whole_images) for x in folds), strict=True)
         return replace(
             folds[0],
             indices=np.concatenate([fold.indices for fold in folds]),
             n_trained_on=sum(fold.n_trained_on or 0 for fold in folds),
             scored=Scored.pool([fold.scored for fold in folds]),
+            on_whole_images=None if None in wholes else float(np.average(wholes, weights=sizes)),
         )
 
     @cached_property
@@ -60,6 +65,7 @@ class Evaluation:
             **self.scored.summary(),
             "exit_curve": exit_policy and self.scored.exit_curve(exit_policy.rules.values()),
             "accuracy_by_class": self.accuracy_by_class(),
+            "whole_image_accuracy": self.on_whole_images,
         }
         summary["early_stop"]["guarantee"] = self.run.stop_guarantee
         if self.detection is not None:
@@ -97,6 +103,7 @@ def score_run(
     if split not in SPLITS:
         raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
     record, specimens, trained_on = _open_data(run, data)
+    labels = _labels_of_run(specimens, run.classes)
     split, indices = _choose(record, specimens, split, len(trained_on))
     n_trained_on = int(np.isin(indices, trained_on).sum()) if len(record) else None
 
@@ -107,7 +114,8 @@ def score_run(
         positive = positive or run.config.stop.sensitivity_class
         detection = Detection.choose(sizes, run.task.error_costs, prevalence, positive)
     scored = _score(run, specimens, indices)
-    evaluation = Evaluation(run, specimens, indices, split, n_trained_on, scored, detection)
+    whole = whole_image_accuracy(run, specimens.images, labels, indices)
+    evaluation = Evaluation(run, specimens, indices, split, n_trained_on, scored, detection, whole)
     for caveat in _caveats(evaluation, record):
         log.warning(caveat)
     return evaluation

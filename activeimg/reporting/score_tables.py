@@ -23,6 +23,12 @@ def tables(comparison: Result) -> list[Table]:
         if columns:
             rows = [(name, *part(score)[1].values()) for name, score in scores.items()]
             found.append((title + note, ("Policy", *columns), rows))
+    if first.get("whole_image_accuracy") is not None:
+        rows = [
+            (name, f"{x['accuracy']:.2%}", _number(x["whole_image_accuracy"], ".2%"))
+            for name, x in scores.items()
+        ]
+        found.append((f"The classifier{note}", ("Policy", "On canvases", "On whole images"), rows))
     return [*found, *_compared(comparison)]
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from activeimg.data import Specimens, load_specimens, split_specimens
 from activeimg.errors import UserError
 from activeimg.files import write_json
+from activeimg.reporting.wandb_logging import grouped, log_comparison
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
 from activeimg.runs.resolve import load_config
@@ -59,7 +60,7 @@ def compare(
     out = Path(out)
     choices = {"seed": seed, "budget": budget, "policy": "adaptive", "learner": learner}
     changes = {**(overrides or {}), **({} if folds is None else {"data.folds": folds})}
-    first = load_config(config, data=data, overrides=changes, **choices)
+    first = grouped(load_config(config, data=data, overrides=changes, **choices), out)
     _check_comparable(first)
     names = [*dict.fromkeys(policies or first.policies)]
     numbers = range(first.seed, first.seed + seeds)
@@ -111,6 +112,7 @@ def compare(
     comparison["verdict"] = verdict(comparison)
     write_json(results[0], comparison)
     write_report(results[1], evaluations, comparison, figures)
+    log_comparison(first, out, evaluations, comparison)
     return comparison
 
 
@@ -195,7 +197,8 @@ def _score(
     from activeimg.runs.run import load_run
 
     def evaluate(folder: Path) -> Evaluation:
-        evaluation = score_run(load_run(folder), None, split, prevalence, positive)
+        run = load_run(folder, allow_import=True)  # its settings are the caller's own
+        evaluation = score_run(run, None, split, prevalence, positive)
         return replace(evaluation, specimens=specimens)  # one copy of the names serves every run
 
     grids = {name: [[*map(evaluate, row)] for row in grid] for name, grid in folders.items()}

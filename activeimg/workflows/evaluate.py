@@ -15,6 +15,7 @@ def evaluate(
     split: str = "test",
     prevalence: float | None = None,
     positive: str | None = None,
+    allow_import: bool = False,
 ) -> dict[str, Any]:
     """Score a run, one episode per specimen.
 
@@ -23,8 +24,9 @@ def evaluate(
         split: test, val, calibration, train or all.
         prevalence: The positive class's share in practice, for the expected cost there.
         positive: Of two classes, the one to detect.
+        allow_import: As in `load_run`.
     """
-    run = load_run(run)
+    run = load_run(run, allow_import=allow_import)
     if run.config.sensor.kind == "endoscope":
         from activeimg.evaluation.navigation import score_navigation
 

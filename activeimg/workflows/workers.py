@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from activeimg import errors
 from activeimg.runs.config import Config
@@ -32,7 +33,7 @@ Unlit = dict[Path, errors.UnlitPatternError]
 """The runs that the LEDs cannot light, with the reason."""
 
 
-def train_all(jobs: Mapping[Path, Config], **options: bool) -> Unlit:
+def train_all(jobs: Mapping[Path, Config], **options: Any) -> Unlit:
     """Train a run into each folder, with `train`'s options. A failure stops them all."""
     waiting, unlit = deque(jobs.items()), {}
 

@@ -1,10 +1,15 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+from support import bar_images, lively_agent, lively_led_agent, random_images, small_config
 
+from activeimg import UserError
+from activeimg.episodes.loop import rollout
 from activeimg.episodes.returns import advantages
 from activeimg.episodes.rewards import AnswerReward
+from activeimg.evaluation.outcomes import play
 
 # Three episodes of up to three looks: the budget is spent, it stops after two, it is cut after two.
 ENDINGS = SimpleNamespace(
@@ -50,3 +55,42 @@ def test_each_kind_of_error_has_its_own_cost():
 def test_shaping_pays_the_gain_in_the_true_class():
     rewards = AnswerReward(shaping=1)(episodes_believing(0.5, 0.4, 0.9, 0.8), torch.zeros(3).long())
     assert rewards[:, 0].sum() == pytest.approx(0.8 - 0.5)
+
+
+SECONDS = {"exposure": 0.01, "pixel": 0.001, "pattern_change": 0.1, "stage_move": 0.5, "price": 0.2}
+
+
+def charged_and_timed(task, agent, images):
+    """What the reward takes off each look, and the seconds up to each answer."""
+    labels = torch.zeros(len(images)).long()
+    environment = task.environment(images, labels, torch.Generator().manual_seed(0))
+    episodes = rollout(agent, environment)
+    free = AnswerReward(shaping=task.reward.shaping)(episodes, labels)
+    outcomes = play(agent, task, images.numpy())
+    charged = (free - environment.rewards(episodes)).T.numpy(force=True)
+    return charged, task.seconds_by_step(outcomes.actions, outcomes.samples)
+
+
+def test_a_patch_is_charged_for_its_seconds_and_the_exit_weighs_the_same():
+    task, agent = lively_agent(seconds=SECONDS, sensor__preview=3, stop__rule="learned")
+    charged, seconds = charged_and_timed(task, agent, random_images(4))
+    preview, look = 0.01 + 9 * 0.001, 0.01 + 16 * 0.001 + 0.1 + 0.5
+    assert np.allclose(seconds, preview + look * np.arange(3))
+    assert np.allclose(charged, 0.2 * look)
+    assert task.reward.cost == pytest.approx(0.2 * look)
+    assert task.reward.cost in agent.exit_policy.rules
+    assert task.full_frame_seconds == pytest.approx(0.01 + 144 * 0.001)
+
+
+@pytest.mark.parametrize(("policy", "changes"), [("centre", [1, 0, 0]), ("dpc", [1, 1, 1])])
+def test_a_repeated_led_pattern_takes_no_time_to_change(policy, changes):
+    task, agent = lively_led_agent(seconds=SECONDS, policy=policy)
+    charged, seconds = charged_and_timed(task, agent, torch.from_numpy(bar_images(4)[0]))
+    each = 0.01 + task.sensor.look_cost * 0.001 + 0.1 * np.array(changes)
+    assert np.allclose(seconds, each.cumsum())
+    assert np.allclose(charged, 0.2 * each)
+
+
+def test_a_price_without_times_is_refused():
+    with pytest.raises(UserError, match="needs a time"):
+        small_config(seconds__price=1)

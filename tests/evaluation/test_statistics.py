@@ -63,3 +63,22 @@ def test_the_stop_rule_keeps_its_tolerance_on_fresh_episodes():
 
 def test_a_tiny_calibration_split_gives_a_cautious_rule():
     assert calibrate_stop(wandering_beliefs(5, seed=0), tolerance=0.01).confidence >= 0.99
+
+
+def test_balanced_intervals_cover_the_truth_when_one_class_is_rare():
+    random, labels = np.random.default_rng(0), np.arange(400) < 15
+    draws = (random.random(400) < np.where(labels, 0.6, 0.98) for _ in range(1000))
+    intervals = np.array([accuracy_interval(correct, strata=labels) for correct in draws])
+    assert 0.92 < np.mean((intervals[:, 0] < 0.79) & (intervals[:, 1] > 0.79)) < 0.99
+
+
+def test_lucky_seeds_are_not_taken_for_a_better_policy():
+    random = np.random.default_rng(0)
+
+    def seeds(mean):
+        return random.random((3, 2000)) < random.normal(mean, 0.03, (3, 1))
+
+    pairs = [(seeds(0.8), seeds(0.8)) for _ in range(200)]
+    assert np.mean([paired_difference(a[0], b[0], None)["clear"] for a, b in pairs]) > 0.4
+    assert np.mean([paired_difference(a, b, None)["clear"] for a, b in pairs]) < 0.08
+    assert paired_difference(seeds(0.9), seeds(0.7), None)["clear"]

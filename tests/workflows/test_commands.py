@@ -56,7 +56,9 @@ def test_evaluate_and_predict_tell_the_same_story(run, marked_run, marked_folder
     score = run("evaluate", path, "--json")
     assert (score["n"], score["n_trained_on"], len(score["accuracy_by_step"])) == (36, 0, 5)
     assert score["accuracy_ci"][0] <= score["accuracy"] == score["accuracy_by_step"][-1] > 0.9
-    assert "36 specimens" in run("evaluate", path)
+    assert np.trace(score["confusion"]) == round(36 * score["accuracy"])
+    printed = run("evaluate", path)
+    assert "36 specimens" in printed and score["early_stop"]["guarantee"]["statement"] in printed
 
     early = run("evaluate", path, "--split", "all", "--json")["early_stop"]
     rows = list(csv.DictReader(io.StringIO(run("predict", path, marked_folder))))
@@ -113,7 +115,10 @@ def test_patients_are_kept_apart_and_noticed_in_new_data(run, tmp_path, caplog):
 
     out = tmp_path / "run"
     run("train", "images", "--data", write(tmp_path / "data", 0), "--out", out, *QUICK_FLAGS)
-    assert run("evaluate", out, "--json")["groups"] == 2
+    score = run("evaluate", out, "--json", "--prevalence", 0.02)
+    assert (score["groups"], score["positive"]) == (2, "Parasitized")
+    assert score["at_prevalence"]["prevalence"] == 0.02
+    assert "Detecting Uninfected" in run("evaluate", out, "--positive", "uninfected")
     assert "training patients" not in caplog.text
 
     assert run("evaluate", out, "--data", write(tmp_path / "new", 1), "--json")["groups"] == 10
@@ -208,6 +213,7 @@ def test_a_mistake_in_train_is_named_and_writes_nothing(
 def test_other_mistakes_are_named(refused, marked_run, tmp_path):
     assert "Did you mean 'mnist-patches'" in refused("train", "mnist-patch", "--out", tmp_path)
     assert "not a run folder" in refused("evaluate", tmp_path)
+    assert "two classes" in refused("evaluate", marked_run.folder.path, "--prevalence", 0.1)
     (tmp_path / "cut.png").write_bytes(b"\x89PNG\r\n")
     assert "cut.png" in refused("predict", marked_run.folder.path, tmp_path / "cut.png")
 
@@ -235,9 +241,27 @@ def test_the_demo_compares_every_policy_and_says_that_it_is_synthetic(run, refus
     adaptive, full = (comparison["policies"][name]["accuracy"] for name in ("adaptive", "full"))
     difference = comparison["differences"]["full"]["full_budget"]["difference"]
     assert difference == pytest.approx(adaptive - full)
+    assert comparison["verdict"].endswith("from one seed, so confirm it with --seeds 3.")
     assert "These cells are synthetic" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "already exists" in refused(*command)
     assert "synthetic specimens" in run(*command, "--resume")
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["demo", "--seeds", "0"], "--seeds is 0"),
+        (["demo", "--folds", "1"], "folds is 1"),
+        (["demo", "--folds", "3", "--split", "val"], "--split val"),
+        (["demo", "--prevalence", "5"], "from 0 to 1"),
+        (["demo", "--positive", "sick"], "infected"),
+        (["endoscope"], "`activeimg evaluate`"),
+    ],
+)
+def test_a_mistake_in_compare_is_named_before_any_training(flags, named, refused, tmp_path):
+    out = tmp_path / "out"
+    assert named in refused("compare", *flags, "--out", out, "--data.synthetic_count", 400)
+    assert not out.exists()
 
 
 def test_real_digits_are_learned(run, real_data, tmp_path):

@@ -1,0 +1,127 @@
+"""`compare` on real training: its verdicts, seeds, folds and worker processes."""
+
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import QUICK, pointer_images
+
+import activeimg
+from activeimg.runs.config import Config
+from activeimg.runs.split_record import SplitRecord
+from activeimg.workflows.workers import train_all
+
+TILES = {**QUICK, "budget": 2, "sensor.patch": 4, "sensor.stride": 4, "agent.encoder": "dense"}
+BOTH = "adaptive", "fixed"
+
+
+def write_tiles(root, count, moving):
+    """The class shows in the tile that the first points to or, if not `moving`, in the second."""
+    images, labels = pointer_images(count)
+    if not moving:
+        images[..., 4:8], images[..., 8:] = images[..., 4:].unflatten(3, (4, 4)).sum(3), 0
+    noise = np.random.default_rng(0).integers(0, 20, (count, 4, 20))
+    for number, pixels in enumerate((200 * images[:, 0].numpy() + noise).astype(np.uint8)):
+        (folder := root / str(int(labels[number]))).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"p{number % 20}-{number}.png")
+    return root
+
+
+@pytest.fixture(scope="module")
+def pointers(tmp_path_factory):
+    return write_tiles(tmp_path_factory.mktemp("pointers"), 400, moving=True)
+
+
+@pytest.fixture
+def compare(tmp_path, monkeypatch):
+    monkeypatch.setattr("activeimg.reporting.report.write_report", lambda *_: None)
+
+    def call(data, episodes, settings=None, **options):
+        overrides = {**TILES, "training.episodes": episodes, **(settings or {})}
+        config = activeimg.load_config(Config(), overrides=overrides)
+        return activeimg.compare(config, data=data, out=tmp_path / "out", policies=BOTH, **options)
+
+    return call
+
+
+def test_a_gain_is_found_where_one_look_points_to_the_next(compare, pointers):
+    result = compare(pointers, 25_000, {"training.batch_size": 128, "training.learning_rate": 0.01})
+    assert result["findings"]["use"] == "adaptive"
+    assert "adapting gains" in result["verdict"]
+
+
+def test_no_gain_is_found_where_the_class_always_shows_in_one_place(compare, tmp_path):
+    result = compare(write_tiles(tmp_path / "data", 400, moving=False), 2000)
+    assert result["policies"]["fixed"]["accuracy"] == 1
+    assert result["verdict"].startswith("Adapting gives no measurable gain")
+    assert "use this fixed design (r0c4, " in result["verdict"]
+
+
+def test_more_seeds_reuse_the_first_and_only_adaptive_changes_learner(compare, pointers, tmp_path):
+    one = compare(pointers, 64, learner="ppo")
+    weights = tmp_path / "out" / "fixed" / "weights.safetensors"
+    written = weights.stat().st_mtime_ns
+    two = compare(None, 64, learner="ppo", seeds=2, resume=True)
+
+    assert weights.stat().st_mtime_ns == written and two["policies"] == one["policies"]
+    runs = [activeimg.load_run(tmp_path / "out" / "seed-1" / name) for name in BOTH]
+    assert [(run.config.seed, run.config.learner) for run in runs] == [(1, "ppo"), (1, "a2c")]
+    assert (
+        two["over_seeds"]["fixed"]["accuracy_by_seed"][1] == activeimg.evaluate(runs[1])["accuracy"]
+    )
+    assert "one seed" in one["verdict"] and "one seed" not in two["verdict"]
+
+
+def test_folds_score_each_patient_once_by_a_run_that_never_saw_them(compare, pointers, tmp_path):
+    result = compare(pointers, 64, {"data.group_pattern": r"p(\d+)-"}, folds=2)
+    pooled = result["policies"]["fixed"]
+    assert (pooled["n"], pooled["groups"], pooled["n_trained_on"]) == (400, 20, 0)
+
+    folders = [tmp_path / "out" / f"fold-{fold}" / "fixed" for fold in range(2)]
+    first, second = (SplitRecord.read(x / "split.json").patients["test"] for x in folders)
+    assert not set(first) & set(second)
+    parts = [activeimg.evaluate(x)["early_stop"]["confusion"] for x in folders]
+    assert np.sum(parts, axis=0).tolist() == pooled["early_stop"]["confusion"]
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    """Pretend to have two threads. Holds the processes that are then started."""
+    started, start = [], subprocess.Popen
+
+    def record(*arguments, **options):
+        started.append(start(*arguments, **options))
+        return started[-1]
+
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(subprocess, "Popen", record)
+    return started
+
+
+def test_a_worker_trains_the_same_weights_and_passes_a_mistake_on(
+    pointers, tmp_path, workers, monkeypatch
+):
+    monkeypatch.setattr("activeimg.workflows.workers.MAX_WORKERS", 1)
+    good = activeimg.load_config("images", data=pointers, overrides=TILES)
+    bad = activeimg.load_config(good, budget=50)
+    jobs = {tmp_path / "there": good, tmp_path / "bad": bad, tmp_path / "never": good}
+    with pytest.raises(activeimg.UserError, match="budget is 50"):
+        train_all(jobs, resume=False, overwrite=False)
+
+    assert workers and all(worker.poll() is not None for worker in workers)
+    assert not (tmp_path / "never").exists()
+    here = activeimg.train(good, out=tmp_path / "here").folder.weights
+    assert here.read_bytes() == (tmp_path / "there" / here.name).read_bytes()
+
+
+def test_an_interruption_leaves_no_worker(pointers, tmp_path, workers, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("activeimg.workflows.workers.as_completed", interrupt)
+    config = activeimg.load_config("images", data=pointers)
+    with pytest.raises(KeyboardInterrupt):
+        train_all({tmp_path / x: config for x in "abc"}, resume=False, overwrite=False)
+    assert len(workers) == 2 and all(worker.poll() is not None for worker in workers)
