@@ -5,8 +5,10 @@ from activeimg.agents.policies import FixedPolicy
 from activeimg.agents.value_policies import SupportedPolicy, ValuePolicy
 from activeimg.errors import UserError
 from activeimg.tasks.base import Task
+from activeimg.tasks.custom import CustomTask, check_own_parts
 from activeimg.tasks.endoscope import EndoscopeTask
 from activeimg.tasks.leds import LedTask
+from activeimg.tasks.own_reward import use_own_reward
 from activeimg.tasks.patches import PatchTask
 from activeimg.tasks.settings import TaskConfig
 from activeimg.tasks.summary import DataSummary
@@ -14,7 +16,10 @@ from activeimg.tasks.summary import DataSummary
 
 def new_task(config: TaskConfig, summary: DataSummary) -> Task:
     kinds = {"patches": PatchTask, "leds": LedTask, "endoscope": EndoscopeTask}
-    return kinds[config.sensor.kind](config, summary)
+    check_own_parts(config)
+    task = (CustomTask if config.custom.sensor else kinds[config.sensor.kind])(config, summary)
+    use_own_reward(task)
+    return task
 
 
 def new_agent(task: Task, learner: str) -> Agent:
