@@ -19,7 +19,7 @@ AMOUNTS = {
     "seconds": "Seconds",
 }
 WIDE = 8  # a ratio of largest to smallest that calls for a logarithmic axis
-ACCURACY_TICKS = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999, 1)
+ACCURACY_TICKS = (0, 0.2, 0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 0.999, 1)
 
 
 def accuracy_chart(scores: Mapping[str, Score]) -> Chart:
@@ -28,7 +28,7 @@ def accuracy_chart(scores: Mapping[str, Score]) -> Chart:
     amounts = [name for name in AMOUNTS if first.get(f"{name}_by_step")]
     drawn = [name for name in amounts if name != "pixel_fraction" or "dose" not in amounts]
     figure = Figure(figsize=(WIDTH, 4.2), layout="constrained")
-    panels = figure.subplots(1, len(drawn), sharey=True)
+    panels = figure.subplots(1, len(drawn), sharey=True, gridspec_kw={"wspace": 0.06})
     for axes, amount in zip(panels, drawn, strict=True):
         for policy, score in scores.items():
             _draw_policy(axes, amount, policy, score)
@@ -66,11 +66,12 @@ def _label_amount(axes: Axes, amount: str, scores: Mapping[str, Score]) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         return
 
-    def tick(value: float, _: int) -> str:
+    def tick(value: float, _: float) -> str:
         return percent(value) if amount == "pixel_fraction" else f"{value:g}"
 
     if spent.max() > WIDE * spent.min() > 0:
         axes.set_xscale("log")
+        axes.tick_params("x", which="both", length=3.5, pad=3.5)
         minor = "25" if spent.max() < 100 * spent.min() else ""
         axes.xaxis.set_minor_formatter(lambda x, at: tick(x, at) if f"{x:e}"[0] in minor else "")
     axes.xaxis.set_major_formatter(tick)

@@ -128,7 +128,7 @@ def patient_chart(patients: Sequence[Patient], policy: str) -> Chart:
         axes.set_xticks(ranks + 1, names, rotation=90, size=8, parse_math=False)
     axes.set(xlabel="Patients, from the least accurate", ylabel="Accuracy")
     axes.yaxis.set_major_formatter(percent)
-    axes.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside upper right")
     tidy(axes)
     return Chart("patients", figure, Patient._fields, patients)
 

@@ -41,7 +41,7 @@ def coverage(shares: np.ndarray, sensor: PatchSensor) -> np.ndarray:
 
 def _look_chart(scored: Scored, classes: Sequence[str], sensor: PatchSensor) -> Chart:
     maps: dict[str, list[tuple[str, np.ndarray]]] = {}
-    rows = []
+    rows: list[Sequence[str | float]] = []
     for name, step, actions in _choices(scored, classes):
         shares = np.bincount(actions, minlength=sensor.num_actions) / len(actions)
         maps.setdefault(name, []).append((step and f"step {step}", coverage(shares, sensor)))
@@ -68,7 +68,7 @@ def _look_chart(scored: Scored, classes: Sequence[str], sensor: PatchSensor) -> 
 
 def _led_chart(scored: Scored, classes: Sequence[str], task: LedTask) -> Chart:
     strips: dict[str, Strip] = {}
-    rows = []
+    rows: list[Sequence[str | float]] = []
     places, wavelengths = led_places(task.leds), task.config.leds.wavelengths_nm
     for name, step, actions in _choices(scored, classes):
         patterns = actions if task.codebook is None else task.codebook.numpy(force=True)[actions]
@@ -76,7 +76,7 @@ def _led_chart(scored: Scored, classes: Sequence[str], task: LedTask) -> Chart:
         tile = step and f"step {step}", pattern_picture(weights, task, side=160)
         strips.setdefault(name, Strip(name, [])).tiles.append(tile)
         rows += [
-            (name, step or "all", led, *places[led], wavelengths[colour], weights[led])
+            (name, step or "all", led, *map(float, places[led]), wavelengths[colour], weights[led])
             for led, colour in enumerate(task.leds.colours)
         ]
     header = "class", "step", "led", "x", "y", "wavelength_nm", "mean_weight"

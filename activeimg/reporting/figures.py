@@ -130,7 +130,7 @@ def strip_figure(strips: Sequence[Strip]) -> Figure:
     return figure
 
 
-def percent(share: float, _position: int | None = None) -> str:
+def percent(share: float, _position: float | None = None) -> str:
     """A tick's label, with as many decimals as it needs."""
     return f"{round(100 * share, 6):g}%"
 

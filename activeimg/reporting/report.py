@@ -63,7 +63,8 @@ def write_report(
 
 
 def _class_rows(evaluation: Evaluation) -> list[tuple[str, ...]]:
-    scored, classes, rows = evaluation.scored, evaluation.run.classes, []
+    scored, classes = evaluation.scored, evaluation.run.classes
+    rows: list[tuple[str, ...]] = []
     full, early = scored.correct(), scored.correct(early=True)
     acquired = scored.task.acquisitions_by_step[scored.stop_steps]
     for label, answers in enumerate(evaluation.summary["early_stop"]["confusion"]):

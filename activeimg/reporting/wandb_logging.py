@@ -40,7 +40,7 @@ def wandb_logger(config: Config, folder: RunFolder) -> Iterator["WandbLogger | N
 
 def log_run(logger: "WandbLogger | None", run: "Run") -> None:
     """Log a finished run's model, and its scores and episodes on the validation split."""
-    if logger is not None:
+    if logger is not None and not logger.experiment.disabled:
         from activeimg.reporting.wandb_results import log_model, log_validation
 
         if run.config.wandb.model:

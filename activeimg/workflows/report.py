@@ -16,6 +16,7 @@ def report(
     prevalence: float | None = None,
     positive: str | None = None,
     figures: bool = False,
+    allow_import: bool = False,
 ) -> Path:
     """Write `report.html` in a run folder, and return its path.
 
@@ -24,7 +25,7 @@ def report(
 
     The other arguments are as in `evaluate`.
     """
-    run = load_run(run)
+    run = load_run(run, allow_import=allow_import)
     if run.config.sensor.kind == "endoscope":
         raise UserError(
             f"The run in {run.folder.path} navigates and gives no class, so it has no report. "
