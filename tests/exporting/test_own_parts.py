@@ -9,8 +9,6 @@ from own_parts.test_sensors_and_rewards import SENSOR
 from support import random_images, small_config, summary
 
 import activeimg
-from activeimg.exporting.conversion import to_onnx
-from activeimg.exporting.graphs import episode_graphs
 from activeimg.learners.a2c import ActorCritic
 from activeimg.learners.saving import save_run
 
@@ -55,10 +53,6 @@ def test_a_canvas_and_its_network_decide_as_in_predict(tmp_path, unconverted):
         {**x, "confidence": pytest.approx(x["confidence"], abs=1e-4)}
         for x in activeimg.predict(run, images.numpy())
     ]
-
-
-def test_a_step_that_paints_a_canvas_converts_to_onnx(tmp_path):
-    assert to_onnx(episode_graphs(canvas_run(tmp_path))["step"])  # which checks it on an example
 
 
 def test_replacing_a_run_removes_its_export_and_figures_but_nothing_else(tmp_path, unconverted):

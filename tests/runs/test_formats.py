@@ -11,10 +11,10 @@ import activeimg
 from activeimg.runs.split_record import SplitRecord
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_run_gives_the_answers_that_it_gave_when_written(version):
     stored = Path(__file__).parent / f"format-{version}"
-    run = activeimg.load_run(stored / "run")
+    run = activeimg.load_run(stored / "run", allow_import=version == 3)  # own_parts.networks
     expected = json.loads((stored / "predictions.json").read_bytes())
 
     answers = activeimg.predict(run, np.load(stored / "cells.npy"), noise=False)
@@ -24,6 +24,7 @@ def test_a_stored_run_gives_the_answers_that_it_gave_when_written(version):
         for answer in expected
     ]
     assert len(SplitRecord.read(run.folder.split)) == 200
+    assert (run.stop_guarantee is not None) == (version >= 3)
 
 
 def test_a_run_of_format_one_runs_on_the_virtual_scope(tmp_path):
