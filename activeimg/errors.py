@@ -1,5 +1,8 @@
 """The errors that a user can act on."""
 
+import difflib
+from collections.abc import Sequence
+
 
 class UserError(ValueError):
     """A mistake in the input. The message names the cause and the fix."""
@@ -27,3 +30,9 @@ class LightMayBeOnError(DeviceError):
 
 class UnreadableError(Exception):
     """A specimen on an instrument gets no answer. The message says why."""
+
+
+def suggestion(word: str, known: Sequence[str]) -> str:
+    """A sentence to append to a message, if a known word is close to a mistyped one."""
+    close = difflib.get_close_matches(word, known, n=1, cutoff=0.75)
+    return f" Did you mean '{close[0]}'?" if close else ""

@@ -8,7 +8,7 @@ import activeimg
 LAYERS = [
     {"cli"},
     {"workflows"},
-    {"learners", "reporting", "exporting"},
+    {"learners", "reporting", "exporting", "gym"},
     {"hardware"},
     {"evaluation"},
     {"runs"},

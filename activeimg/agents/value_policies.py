@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from activeimg.agents.distributions import Categorical
+from activeimg.agents.policies import FixedPolicy
 from activeimg.agents.state import State
 
-# One look changes an answer's score by hundredths, where a policy's logits move by units.
-SCORE_SCALE = 0.05
+# One look changes an answer's score by about a tenth, where a policy's logits move by units.
+SCORE_SCALE = 0.1
 
 
 class EpsilonGreedy(Categorical):
@@ -68,16 +69,26 @@ class SupportedPolicy(ValuePolicy):
 
     Attributes:
         support: The least probability of an action, as a share of the log's likeliest.
+        is_logged: (looks, A) bool, whether the log has ever taken an action with so many left.
     """
 
     support: Tensor
+    is_logged: Tensor
 
-    def __init__(self, scores: nn.Module) -> None:
+    def __init__(self, scores: FixedPolicy) -> None:
         super().__init__(scores)
         self.habit = copy.deepcopy(scores)
         self.register_buffer("support", torch.tensor(0.0))
+        self.register_buffer("is_logged", torch.zeros_like(scores.fine_table, dtype=torch.bool))
+
+    def note(self, actions: Tensor, alive: Tensor) -> None:
+        """Take in (T, B) logged actions."""
+        counts = torch.zeros_like(self.is_logged, dtype=torch.long)
+        self.is_logged |= counts.scatter_add_(1, actions, alive.long()).flip(0) > 0
 
     def choose(self, state: State, values: Tensor, mask: Tensor) -> Supported:
+        known = mask & self.is_logged.index_select(0, state.remaining - 1)
+        mask = known | (mask & ~known.any(1, keepdim=True))
         habit = self.habit(state._replace(features=state.features.detach()), mask)
         shares = habit.parameters.detach()
         eligible = mask & (shares >= self.support * shares.amax(1, keepdim=True))

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from importlib import import_module
 
 import activeimg
 from activeimg.cli import printing
@@ -33,6 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command, as_json = options.pop("command"), options.pop("json", False)
         with redirect_stdout(sys.stderr):  # standard output carries the result alone
             result = getattr(activeimg, command)(**options)
+        if command == "train" and not import_module("activeimg.runs.ranks").is_writer(
+            result.config
+        ):
+            return 0
         result = printing.as_object(command, result)
         if as_json:
             print(json.dumps(result))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from activeimg.errors import UserError
-from activeimg.tasks.preset_files import preset_names
+from activeimg.tasks.preset_files import check_preset_or_file, preset_names
 
 OVERRIDE_HELP = "Any setting can be given by its dotted key, as in --training.episodes 50000."
 POLICY_NAMES = (
@@ -28,6 +28,7 @@ TEXT_KEYS = (
     ".function",
     ".logged_by",
     ".labels",
+    ".group",
 )
 
 
@@ -42,10 +43,13 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
     if not arguments:
         parser.print_help()
         parser.exit()
-    overrides: dict[str, Any] = {}
+    texts: dict[str, str] = {}
     if arguments[0] in ("demo", "inspect", "train", "compare", *SCOPE_COMMANDS):
-        arguments, overrides = _take_overrides(arguments)
+        arguments, texts = _take_overrides(arguments)
     options = vars(parser.parse_args(arguments))
+    if options["command"] in ("train", "compare"):
+        check_preset_or_file(options["config"])  # before any slow import
+    overrides: dict[str, Any] = {key: _value(f"--{key}", text) for key, text in texts.items()}
     if "calibration" in options:
         overrides["calibration"] = options.pop("calibration")
     if options.pop("wandb", False):
@@ -53,7 +57,7 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
     return {**options, "overrides": overrides} if overrides else options
 
 
-def _take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+def _take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Separate `--section.key value` and `--section.key=value` from the other arguments."""
     others, overrides = [], {}
     remaining = iter(arguments)
@@ -64,7 +68,7 @@ def _take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]
             continue
         if not has_value and (value := next(remaining, "--")).startswith("--"):
             raise UserError(f"{key} needs a value, as in `{key} VALUE`.")
-        overrides[key[2:]] = _value(key, value)
+        overrides[key[2:]] = value
     return others, overrides
 
 
@@ -97,7 +101,9 @@ def _build_parser() -> _Parser:
     _add_reuse(demo)
 
     inspect = command("inspect", "Show what is read from a data set", OVERRIDE_HELP)
-    inspect.add_argument("path", help="class folders, LED stacks, MNIST or the malaria cells")
+    inspect.add_argument(
+        "path", help="class folders, a table of labels, an .npz file or LED stacks"
+    )
     inspect.add_argument("--config", metavar="CONFIG", help="read as this preset or file does")
     inspect.add_argument("--sheet", metavar="PNG", help="draw a contact sheet in this file")
 
@@ -108,7 +114,7 @@ def _build_parser() -> _Parser:
     _add_scoring(command("evaluate", "Score a run, one episode per specimen"))
 
     predict = command("predict", "Classify image files, and print CSV")
-    predict.add_argument("run", help="a run folder")
+    _add_run(predict)
     predict.add_argument("images", nargs="+", metavar="path", help="images, stacks or folders")
     _add_early_stop(predict)
     predict.add_argument(
@@ -134,7 +140,7 @@ def _build_parser() -> _Parser:
     _add_figures(report)
 
     acquire = command("acquire", "Run a trained policy on a microscope", SCOPE_HELP)
-    acquire.add_argument("run", help="a run folder")
+    _add_run(acquire)
     _add_survey(acquire)
     _add_early_stop(acquire)
     acquire.add_argument("--explore", action="store_true", help="sample actions, to learn from")
@@ -142,11 +148,11 @@ def _build_parser() -> _Parser:
     acquire.add_argument("--live", action="store_true", help="show frames, patterns and beliefs")
 
     replay = command("replay", "Check that a record's frames give its decisions again")
-    replay.add_argument("run", help="the run folder that acquired it")
+    _add_run(replay)
     replay.add_argument("record", help="the --out of `activeimg acquire`")
 
     estimate = command("estimate", "Estimate a run's accuracy from another policy's records")
-    estimate.add_argument("run", help="a run folder")
+    _add_run(estimate)
     estimate.add_argument("records", nargs="+", metavar="record", help="what `acquire` wrote")
     estimate.add_argument("--logged-by", metavar="RUN", required=True, help="the run behind them")
     estimate.add_argument("--labels", metavar="TABLE", help="default: the records' own labels")
@@ -172,9 +178,16 @@ def _build_parser() -> _Parser:
     check.add_argument("--scope", metavar="FILE", required=True, help="a scope file")
 
     export = command("export", "Write a run as ONNX, for a program without PyTorch")
-    export.add_argument("run", help="a run folder")
+    _add_run(export)
     export.add_argument("--out", metavar="DIR", help="default: RUN/export")
     return parser
+
+
+def _add_run(parser: _Parser) -> None:
+    parser.add_argument("run", help="a run folder")
+    parser.add_argument(
+        "--allow-import", action="store_true", help="import the classes of yours that it names"
+    )
 
 
 def _add_scope(parser: _Parser) -> None:
@@ -200,7 +213,7 @@ def _add_early_stop(parser: _Parser) -> None:
 
 def _add_training(parser: _Parser, out_name: str) -> None:
     parser.add_argument("config", help=f"a YAML file or a preset: {', '.join(preset_names())}")
-    parser.add_argument("--data", metavar="PATH", help="default: download the preset's data")
+    parser.add_argument("--data", metavar="PATH", help="a folder, table or .npz; default: download")
     parser.add_argument("--out", metavar=out_name, required=True, help="the folder to write")
     parser.add_argument("--seed", type=int, metavar="N", help="does not change the split")
     parser.add_argument("--budget", type=int, metavar="K", help="acquisitions, preview included")
@@ -215,7 +228,7 @@ def _add_reuse(parser: _Parser) -> None:
 
 
 def _add_scoring(parser: _Parser) -> None:
-    parser.add_argument("run", help="a run folder")
+    _add_run(parser)
     parser.add_argument("--data", metavar="PATH", help="the run's data if it moved, or new data")
     parser.add_argument(
         "--split", metavar="NAME", help="test (the default), val, calibration, train or all"

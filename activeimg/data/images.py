@@ -66,7 +66,7 @@ def load_images(config: DataConfig, preprocessing: Preprocessing | None) -> Spec
 
 
 def _load_folder(root: Path, config: DataConfig, preprocessing: Preprocessing | None) -> Specimens:
-    """Class folders come before a table that lies among them, and split folders after it."""
+    """A table among the folders labels the images, unless it only annotates some of them."""
     tables, faults = label_tables_in(root)
     try:
         listing, are_splits = list_folder(root), has_split_folders(root)
@@ -86,7 +86,12 @@ def _load_folder(root: Path, config: DataConfig, preprocessing: Preprocessing | 
             raise UserError(f"{fault}{also}") from fault
         return _load_table(_only(tables), root, config, preprocessing)
     labels = {folded(label) for table in tables for label in table.text("label")}
-    if tables and (are_splits or (is_lone and folded(labelled.classes[0]) not in labels)):
+    # Leaving such a table out would take patients' folders for classes, or leak its patients.
+    says_more = any(
+        x.has("patient") or x.has("split") or len(x) == len(labelled.names) for x in tables
+    )
+    is_no_class = is_lone and folded(labelled.classes[0]) not in labels
+    if tables and (are_splits or is_no_class or says_more):
         return _load_table(_only(tables), root, config, preprocessing)
     for table in tables:
         warnings.warn(

@@ -41,14 +41,14 @@ class GymEnvironment:
         self._ends = np.zeros((2, len(copies)), bool)  # terminated, truncated
 
     def reset(self) -> Observation:
-        for number in np.flatnonzero(self._ends.any(0)):
+        for number in np.flatnonzero(self._ends.any(0)).tolist():
             self._seen[number], self._totals[number] = self.copies[number].reset()[0], 0
         self._ends[:], self._rewards = False, list[np.ndarray]()
         return self._observe()
 
     def step(self, action: Action) -> Observation:
         rewards, choices = np.zeros(len(self.copies), np.float32), action.choice.tolist()
-        for n in np.flatnonzero(~action.stop.numpy(force=True)):
+        for n in np.flatnonzero(~action.stop.numpy(force=True)).tolist():
             reply = self.copies[n].step(self._first_action + choices[n])
             self._seen[n], rewards[n], self._ends[:, n] = reply[0], reply[1], reply[2:4]
             self._totals[n] += rewards[n]

@@ -10,7 +10,7 @@ from activeimg.agents.agent import Agent
 from activeimg.agents.distributions import ActionDistribution
 from activeimg.agents.state import Action, State
 from activeimg.agents.stopping import StopRule
-from activeimg.episodes.environment import Environment
+from activeimg.episodes.environment import Environment, Observation
 from activeimg.episodes.trajectory import Episodes, Responses, Trajectory
 
 
@@ -43,13 +43,10 @@ def rollout(
         watch: Is told of each decision. The loop then ends as soon as every episode has stopped,
             as it must on an instrument.
     """
-    first = seen = environment.reset()
-    state = agent.start(first.remaining, first.measurement)
-    log = _ResponseLog(agent, state)
-    observations, choices, alive, parameters = [first], [], [], []
+    recording = Recording(agent, environment)
     for _ in range(environment.looks):
+        seen, state, logits = recording.seen, recording.state, recording.class_logits
         stop = seen.terminated | seen.truncated
-        logits = log.class_logits[-1] if log.class_logits and seen.measurement is not None else None
         if stop_rule is not None and logits is not None:
             exit_logits = agent.exit_logits(state.features, logits, state.remaining)
             stop = stop | stop_rule(logits.softmax(1), exit_logits)
@@ -59,34 +56,60 @@ def rollout(
             watch(Decision(choice, stop, distribution, logits))
             if stop.all():
                 break
-        seen = environment.step(Action(choice, stop))
-        if seen.measurement is None:
+        recording.take(Action(choice, stop), distribution)
+    return recording.episodes()
+
+
+class Recording:
+    """Episodes under way: it resets an environment, and shows an agent each measurement.
+
+    Attributes:
+        first, seen: The environment's first reply, and its latest.
+    """
+
+    def __init__(self, agent: Agent, environment: Environment) -> None:
+        self.agent, self.environment = agent, environment
+        self.first = self.seen = environment.reset()
+        self.state = agent.start(self.first.remaining, self.first.measurement)
+        self._log = _ResponseLog(agent, self.state)
+        self._steps: list[Observation] = []
+        self._alive: list[Tensor] = []
+
+    @property
+    def class_logits(self) -> Tensor | None:
+        """None before anything has been measured, and without a classifier."""
+        answers = self._log.class_logits
+        return answers[-1] if answers and self.seen.measurement is not None else None
+
+    def take(self, action: Action, distribution: ActionDistribution) -> None:
+        self.seen = self.environment.step(action)
+        if self.seen.measurement is None:
             raise TypeError("An environment's step must return a measurement.")
-        state = agent.observe(state, choice, seen.measurement)
+        self.state = self.agent.observe(self.state, action.choice, self.seen.measurement)
+        self._steps.append(self.seen)
+        self._alive.append(~action.stop)
+        self._log.add(distribution, action.choice, self._alive[-1], self.state)
 
-        observations.append(seen)
-        choices.append(choice)
-        alive.append(~stop)
-        parameters.append(distribution.parameters.detach())
-        log.add(distribution, choice, alive[-1], state)
-
-    responses, steps = log.stack(), observations[1:]
-    masks = [step.mask for step in observations[:-1] if step.mask is not None]
-    trajectory = Trajectory(
-        preview=first.measurement,
-        preview_cost=first.cost,
-        remaining=first.remaining,
-        actions=_stack(choices, first.remaining).detach(),
-        measurements=_stack([measurement for _, measurement in state.history], first.cost).detach(),
-        masks=torch.stack(masks) if masks else None,
-        probabilities=_stack(parameters, first.cost),
-        log_probs=responses.log_probs.detach(),
-        costs=_stack([step.cost for step in steps], first.cost),
-        alive=_stack(alive, first.terminated),
-        terminated=_stack([step.terminated for step in steps], first.terminated),
-        truncated=_stack([step.truncated for step in steps], first.terminated),
-    )
-    return Episodes(trajectory, responses)
+    def episodes(self) -> Episodes:
+        """All that has happened so far."""
+        first, steps, responses = self.first, self._steps, self._log.stack()
+        masks = [step.mask for step in [first, *steps][:-1] if step.mask is not None]
+        history, spreads = self.state.history, responses.distributions
+        trajectory = Trajectory(
+            preview=first.measurement,
+            preview_cost=first.cost,
+            remaining=first.remaining,
+            actions=_stack([choice for choice, _ in history], first.remaining).detach(),
+            measurements=_stack([measurement for _, measurement in history], first.cost).detach(),
+            masks=torch.stack(masks) if masks else None,
+            probabilities=_stack([spread.parameters.detach() for spread in spreads], first.cost),
+            log_probs=responses.log_probs.detach(),
+            costs=_stack([step.cost for step in steps], first.cost),
+            alive=_stack(self._alive, first.terminated),
+            terminated=_stack([step.terminated for step in steps], first.terminated),
+            truncated=_stack([step.truncated for step in steps], first.terminated),
+        )
+        return Episodes(trajectory, responses)
 
 
 def replay(agent: Agent, trajectory: Trajectory) -> Responses:

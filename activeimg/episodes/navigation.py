@@ -13,7 +13,7 @@ FRAMES = 4
 
 
 class NavigationEnvironment:
-    """Each move earns -1. A measurement is the last four frames, (B, 4 C, side, side), oldest first.
+    """Each move earns -1. A measurement is the last four frames, (B, 4 C, side, side), in order.
 
     Running out of moves cuts an episode short: it is no true end, and the agent is not told of it.
 

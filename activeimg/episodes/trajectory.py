@@ -44,10 +44,9 @@ class Trajectory(NamedTuple):
 
     def select(self, episodes: Tensor) -> "Trajectory":
         """The episodes at some indices."""
-        return self._make(
-            None if values is None else values.index_select(int(name not in PER_EPISODE), episodes)
-            for name, values in self._asdict().items()
-        )
+        parts = {name: x for name, x in self._asdict().items() if x is not None}
+        chosen = {k: x.index_select(int(k not in PER_EPISODE), episodes) for k, x in parts.items()}
+        return self._replace(**chosen)
 
     def as_rows(self) -> dict[str, Tensor]:
         """One row for each episode, to store. Of the probabilities, only `log_probs` is kept."""

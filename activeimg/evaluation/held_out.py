@@ -9,12 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from activeimg.data import DataConfig, Specimens, detect_source, load_specimens, name_patients
+from activeimg.data import Data, DataConfig, Specimens, load_specimens, name_patients
 from activeimg.errors import UserError
 from activeimg.evaluation.detection import Detection, check_detection
 from activeimg.evaluation.outcomes import play
 from activeimg.evaluation.scores import Scored
 from activeimg.evaluation.whole_images import whole_image_accuracy
+from activeimg.runs.other_data import config_for
 from activeimg.runs.run import Run
 from activeimg.runs.split_record import SplitRecord
 
@@ -88,7 +89,7 @@ class Evaluation:
 
 def score_run(
     run: Run,
-    data: str | Path | None,
+    data: Data | None,
     split: str,
     prevalence: float | None = None,
     positive: str | None = None,
@@ -103,7 +104,7 @@ def score_run(
     if split not in SPLITS:
         raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
     record, specimens, trained_on = _open_data(run, data)
-    labels = _labels_of_run(specimens, run.classes)
+    labels = labels_of_run(specimens, run.classes)
     split, indices = _choose(record, specimens, split, len(trained_on))
     n_trained_on = int(np.isin(indices, trained_on).sum()) if len(record) else None
 
@@ -121,20 +122,20 @@ def score_run(
     return evaluation
 
 
-def choose_specimens(run: Run, data: str | Path | None, split: str) -> tuple[Specimens, np.ndarray]:
+def choose_specimens(run: Run, data: Data | None, split: str) -> tuple[Specimens, np.ndarray]:
     """The data that `score_run` would read, and the indices that it would play."""
     record, specimens, trained_on = _open_data(run, data)
     return specimens, _choose(record, specimens, split, len(trained_on))[1]
 
 
 def _score(run: Run, specimens: Specimens, indices: np.ndarray) -> Scored:
-    labels = _labels_of_run(specimens, run.classes)[indices]
+    labels = labels_of_run(specimens, run.classes)[indices]
     groups = None if specimens.groups is None else [specimens.groups[i] for i in indices]
     outcomes = play(run.agent, run.task, specimens.images, indices)
     return Scored(outcomes, labels, groups, run.stop_rule, run.task)
 
 
-def _open_data(run: Run, data: str | Path | None) -> tuple[SplitRecord, Specimens, np.ndarray]:
+def _open_data(run: Run, data: Data | None) -> tuple[SplitRecord, Specimens, np.ndarray]:
     """The last result is the indices of the specimens that the run was trained on."""
     record = SplitRecord.read(run.folder.split)
     specimens = _load(run, _data_config(run, data, knows_its_data=len(record) > 0))
@@ -166,13 +167,10 @@ def _load(run: Run, config: DataConfig) -> Specimens:
         return specimens
 
 
-def _data_config(run: Run, data: str | Path | None, knows_its_data: bool) -> DataConfig:
+def _data_config(run: Run, data: Data | None, knows_its_data: bool) -> DataConfig:
     config = run.config.data
     if data is not None:
-        source = config.source if config.source == "led-stacks" else detect_source(data)
-        if (source, config.source) == ("mnist", "mnist-cluttered"):
-            source = config.source
-        return config.model_copy(update={"path": str(data), "source": source})
+        return config_for(run, data)
     if not knows_its_data:
         raise UserError("This run has no record of its data. Name the images with --data.")
     if config.path is not None and not Path(config.path).exists():
@@ -201,7 +199,7 @@ def _choose(
     return everything
 
 
-def _labels_of_run(specimens: Specimens, classes: tuple[str, ...]) -> np.ndarray:
+def labels_of_run(specimens: Specimens, classes: tuple[str, ...]) -> np.ndarray:
     """Labels as indices into the run's classes, matched by name."""
     known = {name.casefold(): label for label, name in enumerate(classes)}
     known |= {name: label for label, name in enumerate(classes)}

@@ -57,6 +57,10 @@ class Scored:
         """(N, classes), at the full budget or when stopping early."""
         return self._at_end(self.outcomes.probabilities, early)
 
+    def confidences(self, early: bool = False) -> np.ndarray:
+        """(N,), the stated chance that each answer is right."""
+        return self._at_end(self.outcomes.confidences, early)
+
     def correct(self, early: bool = False) -> np.ndarray:
         """(N,) bool."""
         return self.beliefs(early).argmax(1) == self.labels

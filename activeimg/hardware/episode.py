@@ -42,7 +42,7 @@ def play_specimen(
         sensor.finish()
     except UnreadableError as reason:
         return {"event": "unreadable", "reason": str(reason)}
-    outcomes = Outcomes.of(episodes, run.task.preview_acquisitions)
+    outcomes = Outcomes.of(episodes, run.task.preview_acquisitions, run.agent)
     if not torch.from_numpy(outcomes.probabilities).isfinite().all():
         return {"event": "unreadable", "reason": "its frames gave no finite class probabilities"}
     belief = outcomes.probabilities[0, -1].tolist()

@@ -4,20 +4,23 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from activeimg.agents.state import Action
+from activeimg.data import read_label_table
+from activeimg.data.name_index import NameIndex
 from activeimg.episodes.environment import SensorEnvironment
 from activeimg.episodes.trajectory import PER_EPISODE, Trajectory
 from activeimg.errors import UserError
 from activeimg.hardware.live_sensors import LiveSensor, live_sensor
 from activeimg.hardware.pixels import Box
 from activeimg.hardware.records import Event, Record
-from activeimg.runs.config import Config
 from activeimg.runs.run import Run
+from activeimg.tasks.base import Task
 
 HELD_OUT_SHARE = 0.2
 
@@ -64,7 +67,7 @@ def read_log(
     given, units = [visit["label"] for visit in visits], names
     if labels is not None:
         given, units = _look_up(labels, names)
-    joined = {
+    joined: dict[str, Any] = {
         name: None if parts[0] is None else torch.cat(parts, int(name not in PER_EPISODE))
         for name, *parts in zip(Trajectory._fields, *episodes, strict=True)
     }
@@ -72,9 +75,9 @@ def read_log(
     return EpisodeLog(Trajectory(**joined), numbers, names, units, torch.tensor(answers))
 
 
-def check_same_sensor(config: Config, logged_by: Run) -> None:
-    """Refuse settings under which a logged action or frame would mean something else."""
-    ours, theirs = (x.model_dump() for x in (config, logged_by.config))
+def check_same_sensor(task: Task, logged_by: Run) -> None:
+    """Refuse a task in which a logged action or frame would mean something else."""
+    ours, theirs = (x.config.model_dump() for x in (task, logged_by.task))
     for settings in (ours, theirs):
         del settings["light"]["actions"]
     for key in ("budget", "sensor", "leds", "optics", "specimen", "camera", "light"):
@@ -129,7 +132,15 @@ def _episode(
 
 
 def _look_up(table: str | Path, names: list[str]) -> tuple[list[str | None], list[str]]:
-    raise NotImplementedError
+    """Each specimen's label, and its patient or else its own name."""
+    rows = read_label_table(table)
+    index, labels, units = NameIndex(rows), list[str | None](), []
+    for name in names:
+        if len(found := index.find(name)) != 1:
+            raise UserError(f"{table} has {len(found)} rows that fit {name}. Give it exactly one.")
+        labels.append(rows[found[0]].label)
+        units.append(rows[found[0]].patient or name)
+    return labels, units
 
 
 def _class_numbers(given: list[str | None], names: list[str], classes: Sequence[str]) -> Tensor:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from activeimg.data import detect_source, load_specimens, split_specimens
+from activeimg.data.image_arrays import holds_images
+from activeimg.data.label_tables import is_table
 from activeimg.errors import UserError
 from activeimg.evaluation.held_out import SPLITS, choose_specimens
 from activeimg.hardware.devices import opener, users_function
@@ -64,6 +66,8 @@ def opened(
         raise UserError(
             "The endoscope runs in simulation only. Score it with `activeimg evaluate`."
         )
+    if model is not None and settings_of(model).custom.sensor:
+        raise UserError("No instrument here can follow a custom.sensor. Export the run for yours.")
     if split not in SPLITS:
         raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
     virtual, sites = None, [Site("specimen")]
@@ -120,7 +124,10 @@ def _virtual_specimens(
     if not needed:
         return model.task, Inputs([], lambda: iter(()))
     is_archive = path is not None and (
-        detect_source(path) == "mnist" or Path(path).suffix.lower() == ".zip"
+        detect_source(path) == "mnist"
+        or Path(path).suffix.lower() == ".zip"
+        or is_table(Path(path))
+        or holds_images(Path(path))
     )
     if data is None or is_archive:
         return model.task, Inputs.of(*choose_specimens(model, path, split))

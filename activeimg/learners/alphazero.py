@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from activeimg.agents.distributions import Categorical
+from activeimg.agents.state import Action
 from activeimg.episodes.environment import SensorEnvironment
-from activeimg.episodes.loop import rollout
+from activeimg.episodes.loop import Recording
 from activeimg.episodes.trajectory import Episodes, Trajectory
 from activeimg.learners.base import Metrics
 from activeimg.learners.classifying import ClassifyingLearner
@@ -28,8 +29,7 @@ class AlphaZero(ClassifyingLearner):
         self, images: Tensor, labels: Tensor, generator: torch.Generator | None
     ) -> tuple[Tensor, Metrics]:
         environment = self.task.training_environment(images, labels, generator)
-        episodes = rollout(self.agent, environment, explore=True, generator=generator)
-        trajectory, responses = episodes
+        episodes = trajectory, responses = self._play(environment, generator)
         supervised, _, metrics = self.supervise(episodes, labels)
         values = self.critic(episodes, labels)
         returns = self.returns(self._gains(episodes, labels), values, trajectory)
@@ -56,17 +56,27 @@ class AlphaZero(ClassifyingLearner):
         histories = trajectory.select(torch.arange(count, device=images.device))
         if count == len(images):
             return torch.zeros_like(histories.probabilities)
-        assert environment.labels is not None
         others = environment.specimens[count:]
-        pool = Pool(
-            task.sensor.prepare(others), task.sensor.preview(others), environment.labels[count:]
-        )
+        pool = Pool(task.sensor.prepare(others), task.sensor.preview(others))
         # A small data set can put one specimen in a batch twice.
         identities = images.flatten(1).float().unique(dim=0, return_inverse=True)[1]
         barred = identities[:count, None] == identities[count:]
         search = Search(self.agent, self.critic, task, histories, settings.simulations)
         visits = search.run(pool, likeness(task, histories, pool, barred), settings, generator)
         return visits.unflatten(0, (-1, count)) * ~barred.all(1, keepdim=True)
+
+    def _play(self, environment: SensorEnvironment, generator: torch.Generator | None) -> Episodes:
+        """Random looks give way to the policy's: the classifier learns only what is played."""
+        chance = 2 * self.schedule.falling(self.config.alphazero.exploring_share)
+        recording = Recording(self.agent, environment)
+        for _ in range(environment.looks):
+            seen = recording.seen
+            own = self.agent.act(recording.state, seen.mask)
+            any_look = Categorical(torch.zeros_like(own.parameters), seen.mask).sample(generator)
+            strays = torch.rand(len(any_look), generator=generator, device=any_look.device) < chance
+            choice = torch.where(strays, any_look, own.sample(generator))
+            recording.take(Action(choice, seen.terminated), own)
+        return recording.episodes()
 
     def _gains(self, episodes: Episodes, labels: Tensor) -> Tensor:
         """(T, B): what the search is paid, each look's gain in the answer's expected score."""

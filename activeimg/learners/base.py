@@ -1,9 +1,11 @@
 """What every learner shares: seeding, the schedule, metrics, and validation."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, cast
 
 import torch
 from lightning import LightningDataModule, LightningModule
@@ -13,7 +15,9 @@ from torch.nn import functional as F
 from activeimg.errors import DivergenceError, UserError
 from activeimg.evaluation.outcomes import Outcomes, play_batch
 from activeimg.learners.batches import derive_seed
+from activeimg.learners.graphs import CapturedStep, obstacle
 from activeimg.learners.optimiser import MuonAdamW
+from activeimg.learners.ranks import unrepeated
 from activeimg.learners.schedule import Schedule
 from activeimg.runs.config import Config
 from activeimg.runs.resolve import validate
@@ -22,6 +26,8 @@ from activeimg.tasks.choose import new_agent, new_task
 from activeimg.tasks.summary import DataSummary
 
 REPORT_EVERY = 50  # batches. Reading a metric waits for the device, so it is done seldom.
+
+log = logging.getLogger(__name__)
 
 Metrics = dict[str, Tensor]
 """Scalars, by name."""
@@ -67,6 +73,7 @@ class Learner(LightningModule):
         self.fitted_on: LightningDataModule | None = None
         self.batches_seen = self.current_pass = 0
         self._metric_sums: Metrics = {}
+        self._captured: CapturedStep | None = None
 
     def new_task(self, summary: DataSummary) -> Task:
         return new_task(self.config, summary)
@@ -103,7 +110,7 @@ class Learner(LightningModule):
             matrices = {}
         # A pretrained part names a gentler rate of its own.
         rates = dict.fromkeys(self.parameters(), settings.learning_rate) | {
-            weight: part.learning_rate
+            weight: cast(float, part.learning_rate)
             for part in self.agent.modules()
             if isinstance(getattr(part, "learning_rate", None), float)
             for weight in part.parameters()
@@ -123,10 +130,34 @@ class Learner(LightningModule):
         self._generator = torch.Generator(self.device)
         self.fitted_on = getattr(self.trainer, "datamodule", None)
         self._reported_at = time.perf_counter(), self.batches_seen
+        self._captured = None
+        if settings.cuda_graph:
+            if reason := obstacle(self.trainer, self.name, self.config.has_own_parts):
+                log.warning("Training takes eager steps, with no CUDA graph: %s.", reason)
+            else:
+                self._captured = CapturedStep(self._whole_step, self._generator)
+
+    def _whole_step(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Metrics]:
+        """What Lightning would do with a batch, in one piece that can be captured."""
+        optimiser = self.trainer.optimizers[0]
+        optimiser.zero_grad()
+        loss, metrics = self.update(images, labels, self._generator)
+        loss.backward()
+        self.on_before_optimizer_step(optimiser)
+        optimiser.step()
+        self.schedule.advance()
+        return loss.detach(), {name: value.detach() for name, value in metrics.items()}
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        if self._captured is None:
+            super().backward(loss, *args, **kwargs)
 
     def optimizer_step(
         self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Callable | None = None
     ) -> None:
+        if self._captured is not None and optimizer_closure is not None:
+            optimizer_closure()  # its training step has stepped the optimiser too
+            return
         optimizer.step(closure=optimizer_closure)
         for self.current_pass in range(1, self.passes):  # noqa: B020
             optimizer.zero_grad()
@@ -142,8 +173,9 @@ class Learner(LightningModule):
         if self.current_pass:
             return self.record(*self.revisit(self._generator))
         inputs, labels = self.unpack(batch)
-        generator = self._generator.manual_seed(self.next_seed())
-        loss = self.record(*self.update(inputs, labels, generator))
+        step = self._captured or partial(self.update, generator=self._generator)
+        self._generator.manual_seed(self.next_seed())
+        loss = self.record(*step(inputs, labels))
         self.report_if_due(len(labels))
         return loss
 
@@ -242,6 +274,12 @@ class Learner(LightningModule):
         return {"loss": loss, **by_step, "accuracy": final}
 
     def _log_scores(self, batch: Sequence[Tensor], batch_idx: int, split: str) -> None:
+        loader = self.trainer.val_dataloaders if split == "val" else self.trainer.test_dataloaders
+        real = unrepeated(loader, batch_idx, len(batch[1]))
+        if 0 < real < len(batch[1]):
+            batch = [part[:real] for part in batch[:2]]
+        # Every rank logs, if only with no weight, since the ranks then combine their sums.
+        options: dict[str, Any] = {"batch_size": real, "sync_dist": True}
         for name, value in self.score(batch, batch_idx).items():
-            shown = name == self.headline
-            self.log(f"{split}/{name}", value, batch_size=len(batch[1]), prog_bar=shown)
+            value = value.to(self.device)
+            self.log(f"{split}/{name}", value, prog_bar=name == self.headline, **options)

@@ -79,21 +79,39 @@ class TrainingBatches:
 
 
 class EvaluationBatches:
-    """Each specimen of a split once, in order."""
+    """Each specimen of a split once, in order. Ranks share them, in equally many batches."""
 
-    def __init__(self, take: Take, indices: np.ndarray, batch_size: int) -> None:
-        self.take, self.indices, self.batch_size = take, indices, batch_size
+    def __init__(
+        self, take: Take, indices: np.ndarray, batch_size: int, rank: int = 0, world_size: int = 1
+    ) -> None:
+        self.take = take
+        self._batches = np.split(indices, range(batch_size, len(indices), batch_size))
+        count = math.ceil(len(self._batches) / world_size)
+        # With too few to share, every rank takes all, which gives the same means.
+        if 1 < world_size <= len(indices) // count:
+            self._batches = np.array_split(np.array_split(indices, world_size)[rank], count)
 
     def __len__(self) -> int:
-        return math.ceil(len(self.indices) / self.batch_size)
+        return len(self._batches)
 
     def __iter__(self) -> Iterator[Batch]:
-        for start in range(0, len(self.indices), self.batch_size):
-            yield self.take(self.indices[start : start + self.batch_size])
+        return map(self.take, self._batches)
 
 
 def take_specimens(specimens: Specimens, indices: np.ndarray) -> Batch:
     return torch.from_numpy(specimens.images[indices]), torch.from_numpy(specimens.labels[indices])
+
+
+def take_from_device(specimens: Specimens, device: torch.device) -> Take:
+    """Copy all the specimens to a device once, and gather each batch there."""
+    images, labels = (torch.tensor(x, device=device) for x in (specimens.images, specimens.labels))
+
+    def take(indices: np.ndarray) -> Batch:
+        chosen = torch.from_numpy(indices).to(device)
+        # As bytes, since few kernels take uint16.
+        return images.view(torch.uint8)[chosen].view(images.dtype), labels[chosen]
+
+    return take
 
 
 def balanced(indices: np.ndarray, labels: np.ndarray) -> np.ndarray:

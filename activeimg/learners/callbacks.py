@@ -1,7 +1,7 @@
 """The callbacks of `activeimg train`."""
 
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
@@ -22,13 +22,14 @@ class RunCheckpoint(Callback):
         self.saved_at = time.monotonic()
 
     def on_train_batch_end(self, trainer: Trainer, learner: Any, *_: Any) -> None:
-        is_due = time.monotonic() - self.saved_at >= self.seconds
+        is_due = trainer.strategy.broadcast(time.monotonic() - self.saved_at >= self.seconds)
         # Lightning skips a validation that was about to start when the checkpoint was taken.
         validates_next = trainer.global_step % int(trainer.val_check_batch or 1) == 0
         if (is_due or trainer.global_step == 1) and not validates_next:
             # Lightning's own write goes through the system's temporary folder, and the move
             # from there is not atomic.
-            with atomic_path(self.folder.checkpoint) as partial:
+            write = atomic_path if trainer.is_global_zero else nullcontext  # only rank 0 writes
+            with write(self.folder.checkpoint) as partial:
                 trainer.save_checkpoint(partial, weights_only=False)
             self._write_metrics(learner)
             self.saved_at = time.monotonic()
@@ -39,7 +40,8 @@ class RunCheckpoint(Callback):
     def _write_metrics(self, learner: Any) -> None:
         # Windows locks a file that is open in a spreadsheet. The next write holds every row.
         with suppress(PermissionError):
-            self.folder.write_metrics(learner.history)
+            if learner.global_rank == 0:
+                self.folder.write_metrics(learner.history)
 
 
 class TrainingProgress(Callback):

@@ -29,7 +29,7 @@ class Critic(nn.Module):
     def of_states(
         self, features: Tensor, logits: Tensor | None, labels: Tensor | None, looks: Tensor | slice
     ) -> Tensor:
-        """From features (..., B, D). `looks` is (B,), the looks taken, or a slice of every step."""
+        """From features (..., D). `looks` counts the looks taken, or is a slice of every step."""
         steps = looks if isinstance(looks, slice) else (looks, 0)
         hidden = self.from_features(features.detach()) + self.from_step[steps]
         if logits is None or labels is None:

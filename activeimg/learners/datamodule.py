@@ -4,6 +4,7 @@ import math
 from functools import cached_property, partial
 
 import numpy as np
+import torch
 from lightning import LightningDataModule
 
 from activeimg.data import Specimens, load_specimens, split_specimens
@@ -13,6 +14,7 @@ from activeimg.learners.batches import (
     Take,
     TrainingBatches,
     balanced,
+    take_from_device,
     take_specimens,
 )
 from activeimg.learners.simulated_batches import SimulatedBatches
@@ -72,6 +74,13 @@ class TrainingData(LightningDataModule):
             batches.position = getattr(trainer.lightning_module, "batches_seen", 0)
         return batches
 
+    def held_out_batches(self, take: Take, indices: np.ndarray) -> EvaluationBatches:
+        """This rank's share while a Trainer runs, and otherwise all."""
+        trainer, size = self.trainer, evaluation_batch_size(self.task)
+        if trainer is None or trainer.state.stopped:
+            return EvaluationBatches(take, indices, size)
+        return EvaluationBatches(take, indices, size, trainer.global_rank, trainer.world_size)
+
 
 class SpecimenDataModule(TrainingData):
     """The data that a configuration names, read on first use and split four ways."""
@@ -102,8 +111,12 @@ class SpecimenDataModule(TrainingData):
         simulated = isinstance(task, LedTask) and task.simulation is not None
         # The largest divisor of the batch size that is no more than was asked
         reuse = max(n for n in range(1, settings.stack_reuse + 1) if settings.batch_size % n == 0)
-        reuse = reuse if simulated else 1
+        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        stays_on_gpu = settings.cuda_graph and device.type == "cuda"
+        reuse = reuse if simulated and not stays_on_gpu else 1  # a GPU simulates within its step
         take, train = partial(take_specimens, self.specimens), self.splits["train"]
+        if stays_on_gpu and self.specimens.images.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
+            take = take_from_device(self.specimens, device)
         batches = self.training_batches(take, train, self.specimens.labels[train], reuse)
         if isinstance(task, LedTask) and reuse > 1:
             return SimulatedBatches(batches, task, reuse)
@@ -122,5 +135,4 @@ class SpecimenDataModule(TrainingData):
         return self._in_order("test")
 
     def _in_order(self, split: str) -> EvaluationBatches:
-        size = evaluation_batch_size(self.task)
-        return EvaluationBatches(partial(take_specimens, self.specimens), self.splits[split], size)
+        return self.held_out_batches(partial(take_specimens, self.specimens), self.splits[split])

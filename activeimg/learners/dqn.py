@@ -5,7 +5,6 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from activeimg.agents.agent import Agent
@@ -62,13 +61,8 @@ class EpisodeQLearner(ClassifyingLearner):
         taken = torch.stack([x.value(y) for x, y in zip(choices, trajectory.actions, strict=True)])
         errors = self.critic(episodes, labels)[:-1] + taken - returns
         # The gradient of the squared error, at a size that stays in step with the classifier's.
-        loss = trajectory.mean(unit_sized(errors.detach(), trajectory) * errors) * Q_WEIGHT
+        loss = trajectory.mean(unit_sized(errors.detach(), trajectory) * errors)
         return supervised + loss, metrics | {"value_loss": trajectory.mean(errors.square())}
-
-
-import os
-
-Q_WEIGHT = float(os.environ.get("XQ", 5))
 
 
 class Replaying(Learner):
@@ -87,7 +81,7 @@ class Replaying(Learner):
     @torch.no_grad()
     def explore(self, environment: Any, generator: torch.Generator | None, **how: Any) -> Episodes:
         settings = self.config.dqn
-        left = 1 - (1 - self.schedule.remaining()) / settings.exploring_share
+        left = self.schedule.falling(settings.exploring_share)
         cast(ValuePolicy, self.agent.policy).epsilon.copy_(left.clamp(min=settings.final_epsilon))
         return rollout(self.agent, environment, explore=True, generator=generator, **how)
 
@@ -119,49 +113,3 @@ class DeepQ(Replaying, EpisodeQLearner):
         rows = self.recall(generator)
         trajectory = Trajectory.from_rows(rows)
         return self.q_learning(Episodes(trajectory, replay(self.agent, trajectory)), rows["labels"])
-
-
-class ControlQ(Replaying):
-    """For tasks without classes. One observation is a whole state, so it replays single moves."""
-
-    def build_training_parts(self) -> None:
-        super().build_training_parts()
-        self.target = TargetNetwork(self.agent, None, self.config.dqn.target_rate)
-
-    def update(
-        self, images: Tensor, labels: Tensor, generator: torch.Generator | None
-    ) -> tuple[Tensor, Metrics]:
-        environment = self.task.training_environment(images, labels, generator)
-        episodes = self.explore(environment, generator, watch=lambda decision: None)
-        rewards = environment.rewards(episodes)
-        self.memory.add(single_moves(episodes.trajectory, rewards))
-        self._reward = rewards.sum(0).mean()
-        return self.revisit(generator)
-
-    def revisit(self, generator: torch.Generator | None) -> tuple[Tensor, Metrics]:
-        moves = self.recall(generator)
-
-        def choice(agent: Agent, seen: Tensor, mask: Tensor | None = None) -> EpsilonGreedy:
-            state = agent.start(moves["action"], seen)  # it reads only the length of `remaining`
-            return cast(EpsilonGreedy, agent.act(state, mask))
-
-        with torch.no_grad():
-            self.target.follow(self)
-            best = choice(self.agent, moves["after"], moves.get("mask_after")).greedy
-            future = choice(self.target.agent, moves["after"]).value(best) * ~moves["ends"]
-        taken = choice(self.agent, moves["before"]).value(moves["action"])
-        loss = F.huber_loss(taken, moves["reward"] + self.task.discount * future)
-        return loss, {"reward": self._reward, "value_loss": loss}
-
-
-def single_moves(trajectory: Trajectory, rewards: Tensor) -> dict[str, Tensor]:
-    """The steps that were really taken, each with the observations on both sides of it."""
-    assert trajectory.preview is not None
-    seen, kept = torch.cat([trajectory.preview[None], trajectory.measurements]), trajectory.alive
-    ends = trajectory.terminated & ~trajectory.truncated
-    moves = {"before": seen[:-1], "action": trajectory.actions, "reward": rewards}
-    moves |= {"after": seen[1:], "ends": ends}
-    if trajectory.masks is not None:
-        moves["mask_after"] = trajectory.masks.roll(-1, 0)
-        kept = torch.cat([kept[:-1], kept[-1:] & ends[-1:]])  # no mask follows the last step
-    return {name: values[kept] for name, values in moves.items()}

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import pickle
 import signal
 import threading
@@ -14,7 +15,7 @@ from typing import Any, Literal
 import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from activeimg.errors import UserError
@@ -23,17 +24,20 @@ from activeimg.learners.callbacks import RunCheckpoint, TrainingProgress
 from activeimg.learners.datamodule import TrainingData
 from activeimg.runs.config import Config, TrainingConfig
 from activeimg.runs.folder import RunFolder
+from activeimg.runs.ranks import is_writer, under_torchrun
 
 VALIDATIONS = 5
 
 
-def fit(learner: Learner, data: TrainingData, folder: RunFolder, logger: Logger | None) -> None:
-    """Train to the end of the configured schedule, from the folder's checkpoint if it has one."""
+def fit(
+    learner: Learner, data: TrainingData, folder: RunFolder, logger: Logger | None, resume: bool
+) -> None:
+    """Train to the end of the configured schedule, from the folder's checkpoint on `resume`."""
     settings = learner.config.training
     steps = training_steps(settings, data.training_count)
     # One long epoch: passes over a small data set would each pay Lightning's epoch overhead.
     data.batches_per_epoch = steps
-    checkpoint = _readable_checkpoint(folder)
+    checkpoint = _readable_checkpoint(folder) if resume else None
     with _quiet_lightning(), _real_interruptions():
         trainer = _trainer(
             learner.config,
@@ -42,7 +46,7 @@ def fit(learner: Learner, data: TrainingData, folder: RunFolder, logger: Logger 
             logger=logger or False,
             callbacks=[
                 RunCheckpoint(folder, settings.checkpoint_seconds),
-                TrainingProgress(learner.config.policy),
+                *([TrainingProgress(learner.config.policy)] if is_writer(learner.config) else []),
             ],
             default_root_dir=folder.path,
         )
@@ -55,7 +59,7 @@ def trial_loss(learner: Learner, data: TrainingData, share: float) -> float:
     steps = math.ceil(share * training_steps(settings, data.training_count))
     data.batches_per_epoch = steps
     with _quiet_lightning(), _real_interruptions():
-        trainer = _trainer(learner.config, steps, logger=False)
+        trainer = _trainer(learner.config.changed(training={"devices": 1}), steps, logger=False)
         trainer.fit(learner, datamodule=data)
     return float(trainer.callback_metrics["val/loss"])
 
@@ -65,7 +69,7 @@ def training_steps(settings: TrainingConfig, training_specimens: int) -> int:
     episodes = settings.episodes
     if settings.max_epochs is not None:
         episodes = min(episodes, settings.max_epochs * training_specimens)
-    steps = math.ceil(episodes / settings.batch_size)
+    steps = math.ceil(episodes / (settings.batch_size * settings.devices))
     return steps if steps < VALIDATIONS else _validation_interval(steps) * VALIDATIONS
 
 
@@ -75,6 +79,11 @@ def choose_device(config: Config) -> Literal["cpu", "cuda"]:
         return "cpu"
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise UserError("training.device is cuda, but torch finds no GPU. Use cpu or auto.")
+    if 0 < torch.cuda.device_count() < settings.devices and not under_torchrun():
+        raise UserError(
+            f"training.devices is {settings.devices}, but torch finds "
+            f"{torch.cuda.device_count()} GPU(s). Lower it, or set training.device to cpu."
+        )
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -90,8 +99,7 @@ def _trainer(config: Config, steps: int, **options: Any) -> Trainer:
     device = choose_device(config)
     return Trainer(
         accelerator=device,
-        devices=1,
-        plugins=[LightningEnvironment()],  # one process, even inside a cluster's job
+        **_placement(config.training.devices),
         precision=choose_precision(config.training, device),
         max_steps=steps,
         num_sanity_val_steps=0,
@@ -100,6 +108,19 @@ def _trainer(config: Config, steps: int, **options: Any) -> Trainer:
         enable_model_summary=False,
         **options,
     )
+
+
+def _placement(devices: int) -> dict[str, Any]:
+    """A cluster's job is not taken for a launcher: only torchrun is."""
+    if devices == 1:
+        return {"devices": 1, "plugins": [LightningEnvironment()]}
+    here = int(os.environ["LOCAL_WORLD_SIZE"]) if under_torchrun() else devices
+    return {
+        "devices": here,
+        "num_nodes": devices // here,
+        "plugins": [TorchElasticEnvironment() if under_torchrun() else LightningEnvironment()],
+        "strategy": "ddp_find_unused_parameters_true",  # a baseline leaves its critic unused
+    }
 
 
 def _readable_checkpoint(folder: RunFolder) -> Path | None:

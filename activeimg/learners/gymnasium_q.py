@@ -13,7 +13,7 @@ from activeimg.agents.control import control_agent
 from activeimg.episodes.gym_adapter import GymEnvironment
 from activeimg.episodes.loop import rollout
 from activeimg.learners.batches import derive_seed
-from activeimg.learners.dqn import ControlQ
+from activeimg.learners.control_q import ControlQ
 from activeimg.runs.config import Config
 from activeimg.runs.resolve import load_config
 from activeimg.tasks.base import Task
@@ -76,7 +76,7 @@ class _GymTask(Task):
         super().__init__(config, NO_DATA)
         self._environment, self.looks = environment, config.budget
 
-    def training_environment(self, images: Tensor, *_: Any) -> Any:  # type: ignore[override]
+    def training_environment(self, images: Tensor, *_: Any) -> Any:
         self._environment.device = images.device
         return self._environment
 

@@ -1,8 +1,7 @@
 """The data modules of the `offline` learner. Their training batches are logged episodes."""
 
-import logging
 from functools import cached_property
-from pathlib import PurePath
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch
 
 from activeimg.agents.agent import predicting
 from activeimg.agents.policies import RandomPolicy
+from activeimg.data.name_index import NameIndex
 from activeimg.episodes.loop import rollout
 from activeimg.episodes.trajectory import Trajectory
 from activeimg.errors import UserError
@@ -27,11 +27,10 @@ from activeimg.learners.replay_memory import Rows
 from activeimg.runs.config import Config
 from activeimg.runs.run import Run, load_run
 from activeimg.runs.split_record import SplitRecord
+from activeimg.tasks.choose import new_task
 from activeimg.tasks.summary import DataSummary
 
 MAX_LOG_BYTES = 8e9
-
-log = logging.getLogger(__name__)
 
 
 def offline_data(config: Config) -> TrainingData:
@@ -47,7 +46,8 @@ class SimulatedLog(SpecimenDataModule):
         task, total, seed = self.task, self.config.offline.episodes, self.config.seed
         with torch.random.fork_rng(devices=[]):
             agent: Any = task.new_agent()
-        agent.policy, agent.classifier = RandomPolicy(len(agent.policy.action_features)), None
+        actions = len(agent.policy.action_features)
+        agent.policy, agent.classifier = RandomPolicy(actions), None
         generator = torch.Generator().manual_seed(derive_seed(seed, "log"))
         order, size = np.resize(self.splits["train"], total), evaluation_batch_size(task)
         rows: Rows = {}
@@ -80,16 +80,9 @@ class RecordedLog(TrainingData):
 
     @cached_property
     def summary(self) -> DataSummary:
-        check_same_sensor(self.task_settings(), self.logged_by)
-        return self.logged_by.task.summary
-
-    def task_settings(self) -> Config:
-        """The settings, with the sizes that the logging run chose for itself."""
-        asked = self.logged_by.folder.read_config().sensor
-        is_same = self.config.sensor == asked
-        return self.config.model_copy(
-            update={"sensor": self.logged_by.config.sensor} if is_same else {}
-        )
+        summary = self.logged_by.task.summary
+        check_same_sensor(new_task(self.config, summary), self.logged_by)
+        return summary
 
     @cached_property
     def episodes(self) -> EpisodeLog:
@@ -110,26 +103,27 @@ class RecordedLog(TrainingData):
     def split_record(self) -> SplitRecord:
         """That of the logging run, with every specimen that is learned from moved to `train`."""
         record = SplitRecord.read(self.logged_by.folder.split)
-        learned = (
-            PurePath(x).parts for x in np.array(self.episodes.names)[~self.episodes.is_held_out]
-        )
-        # A record may name a specimen by a longer path than the split does.
-        names = {"/".join(parts[start:]) for parts in learned for start in range(len(parts))}
-        for split in record.specimens.keys() - {"train"}:
-            for label, keys in record.specimens[split].items():
-                used = {key for key in keys if key.partition(" ")[2] in names}
-                record.specimens["train"][label] += sorted(used)
-                keys[:] = [key for key in keys if key not in used]
-        for keys in record.specimens.get("train", {}).values():
-            keys.sort()
+        rows = [
+            (split, label, key)
+            for split, x in record.specimens.items()
+            for label in x
+            for key in x[label]
+        ]
+        index = NameIndex(key.partition(" ")[2] for _, _, key in rows)
+        learned = compress(self.episodes.names, ~self.episodes.is_held_out)
+        used = {found for name in learned for found in index.find(name)}
+        for keys in (keys for split in record.specimens.values() for keys in split.values()):
+            keys.clear()
+        for split, label, key in rows:
+            record.specimens["train" if key.partition(" ")[2] in used else split][label].append(key)
         return record
 
     def train_dataloader(self) -> TrainingBatches:
         return _training_batches(self, self.rows, np.flatnonzero(~self.episodes.is_held_out))
 
     def val_dataloader(self) -> EvaluationBatches:
-        held_out, size = np.flatnonzero(self.episodes.is_held_out), evaluation_batch_size(self.task)
-        return EvaluationBatches(lambda indices: _take(self.rows, indices), held_out, size)
+        held_out = np.flatnonzero(self.episodes.is_held_out)
+        return self.held_out_batches(lambda indices: _take(self.rows, indices), held_out)
 
 
 def _training_batches(data: TrainingData, rows: Rows, indices: np.ndarray) -> TrainingBatches:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from activeimg.evaluation.navigation import follow_agent
-from activeimg.learners.dqn import ControlQ
+from activeimg.learners.control_q import ControlQ
 from activeimg.tasks.endoscope import EndoscopeTask
 
 

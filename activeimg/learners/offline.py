@@ -33,6 +33,7 @@ class OfflineQ(EpisodeQLearner):
     ) -> tuple[Tensor, Metrics]:
         if not isinstance(logged, Trajectory):
             raise UserError("offline learns from a log. Fit it on activeimg.offline_data(config).")
+        cast(SupportedPolicy, self.agent.policy).note(logged.actions, logged.alive)
         responses = replay(self.agent, logged)
         loss, metrics = self.q_learning(Episodes(logged, responses), labels)
         choices = zip(cast(list[Supported], responses.distributions), logged.actions, strict=True)

@@ -31,6 +31,10 @@ class Schedule(nn.Module):
         """The share of training that is left."""
         return (1 - self.step / self.total).clamp(min=self.floor)
 
+    def falling(self, share: float) -> Tensor:
+        """From one to zero over the first share of training."""
+        return (1 - self.step / (share * self.total)).clamp(min=0)
+
     def rate_share(self) -> Tensor:
         """The learning rate as a share of its peak."""
         rising = (self.step + 1) / min(WARM_UP_SHARE * self.total, MAX_WARM_UP_STEPS)

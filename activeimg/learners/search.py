@@ -3,7 +3,7 @@
 R roots each have a tree of up to M nodes. A simulation plays on one of P other specimens.
 """
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,8 +26,6 @@ class Pool(NamedTuple):
     prepared: Tensor
     """(P, ...), as the sensor reads them."""
     previews: Tensor | None
-    labels: Tensor
-    """(P,)."""
 
 
 def likeness(task: PatchTask, histories: Trajectory, pool: Pool, barred: Tensor) -> Tensor:
@@ -51,7 +49,7 @@ def likeness(task: PatchTask, histories: Trajectory, pool: Pool, barred: Tensor)
         if step + 1 < len(histories.actions):
             ours = histories.measurements[step].flatten(1)
             for choice in choices.unique():
-                theirs = task.sensor.measure(pool.prepared, choice.expand(len(pool.labels)))
+                theirs = task.sensor.measure(pool.prepared, choice.expand(len(pool.prepared)))
                 alike = choices == choice
                 distance[alike] += torch.cdist(ours[alike], theirs.flatten(1)).square()
             samples += ours.shape[1]
@@ -87,20 +85,25 @@ class Search:
     def run(
         self, pool: Pool, chances: Tensor, settings: SearchConfig, generator: torch.Generator | None
     ) -> Tensor:
-        """The root's visit counts, (R, A). `chances` (R, P) is from `likeness`."""
-        prior = self.nodes["prior"][:, 0]
-        # Squared exponentials share out like a sparse Dirichlet draw, and take a generator.
-        noise = torch.empty_like(prior).exponential_(generator=generator).square()
-        noise *= self.nodes["mask"][:, 0]
-        prior.lerp_(noise / noise.sum(1, keepdim=True), ROOT_NOISE)
+        """The root's visit counts, (R, A). `chances` (R, P) is from `likeness`.
+
+        There are few simulations for many actions. So half of them try one candidate each, drawn
+        from the noisy prior, and only the other half, which choose among those, are counted.
+        """
+        prior, mask = self.nodes["prior"][:, 0], self.nodes["mask"][:, 0]
+        noisy = prior.lerp(mask / mask.sum(1, keepdim=True), ROOT_NOISE)
+        race = noisy / torch.empty_like(noisy).exponential_(generator=generator).clamp(min=1e-20)
+        drawn = race.topk(min(settings.simulations // 2, race.shape[1])).indices
+        self._candidates = torch.zeros_like(mask).scatter_(1, drawn, True) & mask
+        prior.copy_(self._candidates / self._candidates.sum(1, keepdim=True))
         draws = chances.multinomial(settings.simulations, replacement=True, generator=generator)
         for number, drawn in enumerate(draws.T, start=1):
-            self._simulate(number, pool.prepared[drawn], pool.labels[drawn], settings.exploration)
-        return self.visits[:, 0]
+            self._simulate(number, pool.prepared[drawn], settings.exploration)
+        return self.visits[:, 0] - self._candidates.float()
 
-    def _simulate(self, number: int, specimens: Tensor, labels: Tensor, exploration: float) -> None:
+    def _simulate(self, number: int, specimens: Tensor, exploration: float) -> None:
         """Walk down to a new history or to the last look, add it as node `number`, and back up."""
-        node, walking = torch.zeros_like(labels), torch.ones_like(labels, dtype=torch.bool)
+        node, walking = torch.zeros_like(self.roots), torch.ones_like(self.roots, dtype=torch.bool)
         path = []
         while walking.any():
             # A finished walk stays at its last node, and so repeats its last choice.
@@ -114,19 +117,21 @@ class Search:
             walking = walking & is_known & (self._at("remaining", node) > 1)
             node = torch.where(walking, child, node)
 
-        parent = {name: self._at(name, node) for name in ("memory", "features", "remaining")}
+        parent: dict[str, Any] = {
+            name: self._at(name, node) for name in ("memory", "features", "remaining")
+        }
         state = self.agent.observe(self.root._replace(**parent), choice, measurement)
         mask = self._at("mask", node).scatter(1, choice[:, None], False)
         self._store(number, self._describe(state, mask, key))
 
-        score_after, future = self._worth(torch.full_like(node, number), labels)
+        score_after, future = self.nodes["score"][:, number], self.nodes["future"][:, number]
         for node, choice, walked in reversed(path):
-            score, expected = self._worth(node, labels)
+            score = self._at("score", node)
             future = torch.where(walked, score_after - score + self.task.discount * future, future)
             score_after = torch.where(walked, score, score_after)
             self.visits[self.roots, node, choice] += walked
-            # Less what the critic expected, which takes out the luck of the draw.
-            self.gains[self.roots, node, choice] += (future - expected) * walked
+            # Less what the critic expected, so that an untried action counts as average.
+            self.gains[self.roots, node, choice] += (future - self._at("future", node)) * walked
 
     def _choose(self, node: Tensor, exploration: float) -> Tensor:
         """The PUCT rule, with each node's gains scaled to lie within ±1."""
@@ -135,15 +140,26 @@ class Search:
         gain /= gain.abs().amax(1, keepdim=True) + 1e-4
         trust = exploration * (1 + visits.sum(1, keepdim=True)).sqrt()
         worth = gain + trust * self._at("prior", node) / (1 + visits)
-        return worth.masked_fill_(~self._at("mask", node), -torch.inf).argmax(1)
+        at_root = (node == 0)[:, None]
+        worth.masked_fill_(at_root & (visits == 0), torch.inf)
+        allowed = torch.where(at_root, self._candidates, self._at("mask", node))
+        return worth.masked_fill_(~allowed, -torch.inf).argmax(1)
 
-    def _worth(self, node: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The expected score of answering at a node, and the further gain that the critic sees."""
-        logits, remaining = self._at("logits", node), self._at("remaining", node)
-        score = (logits.softmax(1) * self.task.reward.scores(labels, logits.shape[1])).sum(1)
-        taken = self.task.looks - remaining
-        future = self.critic.of_states(self._at("features", node), logits, labels, taken)
-        return score, future * (remaining > 0)
+    def _worth(self, state: State) -> dict[str, Tensor]:
+        """The score of answering now, and the further gain that the critic sees, each (R,).
+
+        Both are averaged over the classifier's belief, which is steadier than one drawn label.
+        """
+        logits = self.agent.classify(state)
+        belief, classes = logits.softmax(1), logits.shape[1]
+        labels = torch.arange(classes, device=logits.device)
+        scores = belief @ self.task.reward.scores(labels, classes).T  # for each true class
+        taken = self.task.looks - state.remaining
+        futures = self.critic.of_states(
+            state.features[:, None], logits[:, None].expand(-1, classes, -1), labels, taken[:, None]
+        )
+        future = (belief * futures).sum(1) * (state.remaining > 0)
+        return {"score": (belief * scores).sum(1), "future": future}
 
     def _describe(self, state: State, mask: Tensor, key: Tensor) -> dict[str, Tensor]:
         may_look = state._replace(remaining=state.remaining.clamp(min=1))
@@ -151,7 +167,7 @@ class Search:
             "memory": state.memory.float(),
             "features": state.features.float(),
             "remaining": state.remaining,
-            "logits": self.agent.classify(state),
+            **self._worth(state),
             "prior": self.agent.act(may_look, mask).parameters,
             "mask": mask,
             "key": key,
@@ -170,12 +186,12 @@ def _states_before_looks(agent: Agent, histories: Trajectory) -> State:
     states = [agent.start(histories.remaining, histories.preview)]
     for choice, measurement in zip(histories.actions[:-1], histories.measurements, strict=False):
         states.append(agent.observe(states[-1], choice, measurement))
-    joined = {
+    joined: dict[str, Any] = {
         name: torch.cat([getattr(state, name) for state in states])
         for name, value in states[0]._asdict().items()
         if isinstance(value, Tensor)
     }
-    return cast(State, states[0]._replace(**joined))  # type: ignore[arg-type]
+    return states[0]._replace(**joined)
 
 
 def _deviation(task: PatchTask) -> float:

@@ -51,10 +51,10 @@ def calibration_chart(scored: Scored) -> Chart:
     figure, rows = Figure(figsize=(WIDTH, 3.7), layout="constrained"), []
     reliability, spread = figure.subplots(1, 2)
     endings, edges = endings_of(scored), np.array(CONFIDENCE_EDGES)
-    lowest = min(np.digitize(scored.beliefs(x).max(1).min(), edges[1:-1]) for x in (False, True))
+    lowest = min(np.digitize(scored.confidences(x).min(), edges[1:-1]) for x in (False, True))
     reliability.plot(*[[edges[lowest], 1]] * 2, "--", color="0.5", linewidth=1)
     for turn, (ending, early) in enumerate(endings.items()):
-        confidences, correct = scored.beliefs(early).max(1), scored.correct(early)
+        confidences, correct = scored.confidences(early), scored.correct(early)
         bins, colour = np.digitize(confidences, edges[1:-1]), "#e69f00" if early else "#0072b2"
         found = [
             (*edges[number : number + 2], *_bin(confidences, correct, bins == number))

@@ -74,7 +74,7 @@ def sample_episodes(evaluation: Evaluation) -> Iterator[Episode]:
     Right answers are drawn at random from each class in turn. Mistakes come most confident first.
     """
     scored = evaluation.scored
-    confidences, correct = scored.beliefs(early=True).max(1), scored.correct(early=True)
+    confidences, correct = scored.confidences(early=True), scored.correct(early=True)
     wrong = np.flatnonzero(~correct)[np.argsort(-confidences[~correct], kind="stable")]
     right = np.random.default_rng(0).permutation(np.flatnonzero(correct))
     turn = np.zeros(len(right), dtype=int)

@@ -47,6 +47,10 @@ class TrainingConfig(Section):
     precision: Literal["auto", "32-true", "bf16-mixed"] = "auto"
     """`auto` is bf16 on a CPU that has it, and 32 bits elsewhere."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    devices: int = Field(default=1, ge=1, le=1024)
+    """GPUs or CPU processes. Each plays `batch_size` episodes of every step."""
+    cuda_graph: bool = False
+    """Keep the data on the GPU, and replay each step as one CUDA graph."""
     checkpoint_seconds: float = Field(default=15.0, ge=0)
     """The most work that an interruption can lose."""
 
@@ -74,6 +78,8 @@ class Config(TaskConfig):
             sensor, able = f"the {self.policy} policy, which has no choice to learn", ("a2c", "a3c")
         if self.learner not in able:
             raise ValueError(f"{self.learner} cannot drive {sensor}. Use {', '.join(able)}")
+        if self.learner == "a3c" and (self.training.devices > 1 or self.training.device == "cuda"):
+            raise ValueError("a3c runs a3c.workers processes on one CPU. Use a2c on other devices")
         if self.offline.records and self.learner != "offline":
             raise ValueError(f"{self.learner} does not read offline.records. Use --learner offline")
         return self

@@ -46,6 +46,8 @@ class SearchConfig(Section):
     """The share of a batch whose looks are searched. Simulations draw from the rest."""
     exploration: PositiveFloat = 2.0
     """The weight of the policy's prior against the values found."""
+    exploring_share: float = Field(default=0.5, gt=0, le=1)
+    """The share of training with random looks: all of them for half of it, then ever fewer."""
 
 
 def _accept_one(paths: object) -> object:
@@ -81,5 +83,6 @@ def able_learners(config: TaskConfig) -> tuple[str, tuple[LearnerName, ...]]:
             # They are learned by gradients through the sensor, which no replay has.
             return "LED weights (light.actions codebook has more learners)", ("a2c", "a3c")
         return "an LED codebook", without_search
-    own = (part.model_dump(exclude_defaults=True) for part in (config.classifier, config.custom))
-    return ("a task with your own parts", without_search) if any(own) else ("patches", LEARNERS)
+    if config.has_own_parts:
+        return "a task with your own parts", without_search
+    return "patches", LEARNERS

@@ -1,7 +1,5 @@
 """From a preset or a YAML file, and overrides, to a checked configuration."""
 
-import difflib
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -9,10 +7,12 @@ from typing import Any, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from activeimg.errors import UserError
+from activeimg.data import Data, data_path
+from activeimg.errors import UserError, suggestion
 from activeimg.runs.config import Config
 from activeimg.runs.learner_settings import LEARNERS
-from activeimg.tasks.preset_files import PRESET_FOLDER, preset_names
+from activeimg.tasks.own_settings import place_own_files
+from activeimg.tasks.preset_files import PRESET_FOLDER, check_preset_or_file, preset_names
 from activeimg.tasks.settings import POLICIES
 
 Settings = dict[str, Any]
@@ -32,7 +32,7 @@ PATH_KEYS = (
 def load_config(
     config: str | Path | Config,
     *,
-    data: str | Path | None = None,
+    data: Data | None = None,
     overrides: Mapping[str, Any] | None = None,
     **top_level: Any,
 ) -> Config:
@@ -42,7 +42,7 @@ def load_config(
     settings that apply to one policy or one learner only.
 
     Args:
-        data: The folder or zip to read.
+        data: A path, arrays or a Dataset.
         overrides: Values by dotted key, such as `{"training.episodes": 50_000}`.
         top_level: `seed`, `budget`, `policy`, `learner` or a whole section. None changes nothing.
     """
@@ -50,7 +50,7 @@ def load_config(
     changes = {**(overrides or {})}
     changes |= {key: value for key, value in top_level.items() if value is not None}
     if data is not None:
-        changes["data.path"] = os.fspath(data)
+        changes["data.path"] = data_path(data)
     layers += [nest(key, value) for key, value in changes.items()]
 
     policy = _last(layers, "policy", "adaptive")
@@ -116,16 +116,12 @@ def parse_yaml(text: str | bytes, origin: object) -> Any:
 
 def _layers(config: str | Path) -> list[Settings]:
     """The settings of a preset or file, after those that it builds on."""
+    check_preset_or_file(config)
     presets = preset_names()
     if config in presets:
         settings = yaml.safe_load((PRESET_FOLDER / f"{config}.yaml").read_bytes())
-    elif Path(config).is_file():
-        settings = _read_file(Path(config))
     else:
-        raise UserError(
-            f"'{config}' is neither a preset nor a file.{_suggest(str(config), presets)} "
-            f"The presets are {', '.join(presets)}."
-        )
+        settings = _read_file(Path(config))
     base = settings.pop("preset", None)
     if base is None:
         return [settings]
@@ -139,6 +135,7 @@ def _read_file(path: Path) -> Settings:
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold keys and values, such as 'budget: 4'.")
     place_paths(settings, path.parent, PATH_KEYS)
+    place_own_files(settings, path.parent)
     return settings
 
 
@@ -193,7 +190,7 @@ def _explain(error: Mapping[str, Any], keys: list[str]) -> str:
     if error["type"] == "extra_forbidden":
         key = ".".join(path)
         elsewhere = [known for known in keys if known.endswith(f".{path[-1]}")]
-        hint = f" Did you mean '{elsewhere[0]}'?" if elsewhere else _suggest(key, keys)
+        hint = f" Did you mean '{elsewhere[0]}'?" if elsewhere else suggestion(key, keys)
         siblings = [known for known in keys if known.split(".")[:-1] == path[:-1]]
         return f"Unknown setting '{key}'." + (hint or f" Use one of {', '.join(siblings)}.")
     while len(path) > 1 and ".".join(path) not in keys:
@@ -213,8 +210,3 @@ def dotted_keys(section: type[BaseModel], prefix: str = "") -> list[str]:
             if isinstance(kind, type) and issubclass(kind, BaseModel):
                 keys += dotted_keys(kind, f"{prefix}{name}.")
     return keys
-
-
-def _suggest(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word, known, n=1, cutoff=0.75)
-    return f" Did you mean '{close[0]}'?" if close else ""

@@ -134,6 +134,11 @@ class TaskConfig(Section):
         return tuple(x for x in POLICIES_BY_SENSOR[self.sensor.kind] if x not in needs_positions)
 
     @property
+    def has_own_parts(self) -> bool:
+        """Whether the classifier, the sensor or the reward is the user's choice of code."""
+        return any(x.model_dump(exclude_defaults=True) for x in (self.classifier, self.custom))
+
+    @property
     def data_to_read(self) -> DataConfig:
         """`data`, told how many frames the geometry expects in a stack."""
         if self.data.source != "led-stacks" or self.data.stacks.leds or not self.led_count:

@@ -40,6 +40,7 @@ def acquire(
     live: bool = False,
     resume: bool = False,
     overrides: Mapping[str, Any] | None = None,
+    allow_import: bool = False,
 ) -> dict[str, Any]:
     """Drive an instrument with a trained policy, and write its records and `results.csv`.
 
@@ -61,7 +62,7 @@ def acquire(
     record, settings = Record(out), load_scope(scope, overrides)
     record.check_free(resume)
     sites, detector = read_places(positions, detector, limit)
-    run, early_stop = load_run(run), early_stop and not explore
+    run, early_stop = load_run(run, allow_import=allow_import), early_stop and not explore
     with opened(settings, run, instrument, data, split=split) as scope_in_use:
         guard = scope_in_use.guard
         rig = Rig.of(guard.description, guard.scope)

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from activeimg.data import Specimens, load_specimens, split_specimens
+from activeimg.data import Data, Specimens, load_specimens, split_specimens
 from activeimg.errors import UserError
 from activeimg.files import write_json
 from activeimg.reporting.wandb_logging import grouped, log_comparison
@@ -29,7 +29,7 @@ def compare(
     config: str | Path | Config,
     *,
     out: str | Path,
-    data: str | Path | None = None,
+    data: Data | None = None,
     seed: int | None = None,
     seeds: int = 1,
     folds: int | None = None,
@@ -135,6 +135,8 @@ def _check_comparable(config: Config) -> None:
             "compare scores classifiers, and the endoscope has none. Use `activeimg train`, then "
             "`activeimg evaluate`, which scores its baselines too."
         )
+    if config.training.devices > 1:
+        raise UserError("compare trains each run on one device. Leave out training.devices.")
     if config.offline.records:
         raise UserError(
             "compare trains every policy on the same images, not on offline.records. Use "

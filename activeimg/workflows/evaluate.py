@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from activeimg.data import Data
 from activeimg.evaluation.detection import check_detection
 from activeimg.evaluation.held_out import score_run
 from activeimg.runs.run import Run, load_run
@@ -11,7 +12,7 @@ from activeimg.runs.run import Run, load_run
 def evaluate(
     run: str | Path | Run,
     *,
-    data: str | Path | None = None,
+    data: Data | None = None,
     split: str = "test",
     prevalence: float | None = None,
     positive: str | None = None,

@@ -13,7 +13,9 @@ from activeimg.runs.export_folder import GRAPH_FILES, SEQUENCE, ExportFolder
 from activeimg.runs.run import Run, load_run
 
 
-def export(run: str | Path | Run, *, out: str | Path | None = None) -> dict[str, Any]:
+def export(
+    run: str | Path | Run, *, out: str | Path | None = None, allow_import: bool = False
+) -> dict[str, Any]:
     """Write a run's agent as ONNX, with a description, and a table if its sequence is fixed.
 
     Args:
@@ -23,7 +25,7 @@ def export(run: str | Path | Run, *, out: str | Path | None = None) -> dict[str,
         `files`, the paths written.
     """
     check_packages()
-    run = load_run(run)
+    run = load_run(run, allow_import=allow_import)
     folder = ExportFolder(run.folder.export if out is None else out)
     graphs, table = episode_graphs(run), sequence_table(run)
     tables = {} if table is None else {SEQUENCE: _as_csv(table)}

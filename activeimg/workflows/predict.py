@@ -16,7 +16,12 @@ class Prediction(Answer):
 
 
 def predict(
-    run: str | Path | Run, images: Given, *, early_stop: bool = True, noise: bool = True
+    run: str | Path | Run,
+    images: Given,
+    *,
+    early_stop: bool = True,
+    noise: bool = True,
+    allow_import: bool = False,
 ) -> list[Prediction]:
     """Classify specimens, acquiring only what the run's policy asks for.
 
@@ -25,7 +30,7 @@ def predict(
         early_stop: Follow the run's stop rule instead of spending the budget.
         noise: Add the camera's noise to LED frames, as in training.
     """
-    run = load_run(run)
+    run = load_run(run, allow_import=allow_import)
     task = run.task if noise else run.task_without_noise()
     inputs, rule = open_inputs(run, images), run.stop_rule if early_stop else None
     batches = map(torch.from_numpy, inputs.batches(evaluation_batch_size(task)))

@@ -21,13 +21,15 @@ class _DivergedError(Exception):
     """The policy asked for an exposure that the record does not hold."""
 
 
-def replay(run: str | Path | Run, record: str | Path) -> dict[str, Any]:
+def replay(
+    run: str | Path | Run, record: str | Path, *, allow_import: bool = False
+) -> dict[str, Any]:
     """Give a record's raw frames to its run again, with no instrument.
 
     Returns `n`, the specimens replayed, and `different`, the names of any for which the run now
     asks for another exposure or gives another answer.
     """
-    run, stored = load_run(run), Record(record)
+    run, stored = load_run(run, allow_import=allow_import), Record(record)
     stored.check_acquired_by(run)
     manifest = stored.read_manifest()
     sensor, count, different = live_sensor(run, stored.read_rig()), 0, []

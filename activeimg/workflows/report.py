@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from activeimg.data import Data
 from activeimg.errors import UserError
 from activeimg.evaluation.held_out import score_run
 from activeimg.reporting.report import write_report
@@ -11,7 +12,7 @@ from activeimg.runs.run import Run, load_run
 def report(
     run: str | Path | Run,
     *,
-    data: str | Path | None = None,
+    data: Data | None = None,
     split: str = "test",
     prevalence: float | None = None,
     positive: str | None = None,

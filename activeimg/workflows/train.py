@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from activeimg.data import Data
 from activeimg.data.folders import check_outside_data
 from activeimg.errors import UserError
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
+from activeimg.runs.ranks import is_writer, with_launched_devices
 from activeimg.runs.resolve import load_config
 from activeimg.runs.split_record import SplitRecord
 
@@ -18,11 +20,13 @@ if TYPE_CHECKING:
 MAY_CHANGE_ON_RESUME = (
     "by_policy",
     "data.path",
+    "data.table",
     "data.stacks.dark_frame",
     "offline.labels",
     "offline.logged_by",
     "offline.records",
     "training.checkpoint_seconds",
+    "training.cuda_graph",
     "training.device",
     "wandb",
 )
@@ -34,7 +38,7 @@ def train(
     config: str | Path | Config,
     *,
     out: str | Path,
-    data: str | Path | None = None,
+    data: Data | None = None,
     seed: int | None = None,
     budget: int | None = None,
     policy: str | None = None,
@@ -52,9 +56,10 @@ def train(
         overwrite: Replace the run in `out`.
     """
     choices = {"seed": seed, "budget": budget, "policy": policy, "learner": learner}
-    config = load_config(config, data=data, overrides=overrides, **choices)
-    folder = RunFolder(out)
-    resuming = check_destination(folder, config, resume, overwrite)
+    config = with_launched_devices(load_config(config, data=data, overrides=overrides, **choices))
+    folder, writes = RunFolder(out), is_writer(config)
+    # The other ranks may find the folder as the writer has just left it.
+    resuming = (writes or resume) and check_destination(folder, config, resume, overwrite)
     if resuming and config.data.path is None:
         config = load_config(config, data=folder.read_config().data.path)
 
@@ -63,7 +68,7 @@ def train(
     from activeimg.learners.classical import settle_light
     from activeimg.learners.datamodule import SpecimenDataModule
     from activeimg.learners.fitting import choose_device, fit
-    from activeimg.learners.saving import finish_run
+    from activeimg.learners.saving import check_stop_settings, finish_run
     from activeimg.reporting.wandb_logging import log_run, wandb_logger
     from activeimg.runs.run import load_run
 
@@ -71,34 +76,45 @@ def train(
     choose_device(config)
     datamodule = new_data(config)
     specimens = datamodule if isinstance(datamodule, SpecimenDataModule) else None
+    check_stop_settings(config, specimens)
     settled = folder.with_choices(config) if resuming else config
     settled = settle_light(settled, datamodule)
     model = new_learner(settled, datamodule.task.summary)
-    record = datamodule.split_record()
+    if writes:
+        _claim(folder, config, datamodule.split_record(), resuming, overwrite or resume)
+    if resuming and folder.read_manifest()["finished"]:
+        log.info("%s is already trained.", out)
+    elif writes:
+        folder.note({"light": settled.light.model_dump(mode="json")})
+        for note in specimens.specimens.notes if specimens else ():
+            log.info(note)
+        log.info("%s reads %s.", config.policy, model.task.describe())
+        with wandb_logger(config, folder) as logger:
+            fit(model, datamodule, folder, logger, resuming)
+            run = finish_run(folder, model, specimens)
+            model.trainer.strategy.barrier()
+            log_run(logger, run)
+        return run
+    else:
+        fit(model, datamodule, folder, None, resuming)
+        model.trainer.strategy.barrier()
+    return load_run(folder.path, allow_import=True)  # its settings are the caller's own
+
+
+def _claim(
+    folder: RunFolder, config: Config, record: SplitRecord, resuming: bool, overwrite: bool
+) -> None:
     if not resuming:
-        folder.create(config, overwrite or resume)
+        folder.create(config, overwrite)
     elif folder.split.exists() and record != SplitRecord.read(folder.split):
         raise UserError(
-            f"The data has changed since the run in {out} began. Restore it, or start again "
-            "with --overwrite."
+            f"The data has changed since the run in {folder.path} began. Restore it, or start "
+            "again with --overwrite."
         )
     else:
         folder.write_config(config)  # the data may have moved
-        if folder.read_manifest()["finished"]:
-            log.info("%s is already trained.", out)
-            return load_run(folder.path)
-
     record.write(folder.split)
-    folder.note({"light": settled.light.model_dump(mode="json")})
     folder.remove_partial_files()
-    for note in specimens.specimens.notes if specimens else ():
-        log.info(note)
-    log.info("%s reads %s.", config.policy, model.task.describe())
-    with wandb_logger(config, folder) as logger:
-        fit(model, datamodule, folder, logger)
-        run = finish_run(folder, model, specimens if model.agent.classifier else None)
-        log_run(logger, run)
-    return run
 
 
 def check_destination(folder: RunFolder, config: Config, resume: bool, overwrite: bool) -> bool:
@@ -114,12 +130,16 @@ def check_destination(folder: RunFolder, config: Config, resume: bool, overwrite
         return False
     before, now = _flatten(folder.read_config().model_dump()), _flatten(config.model_dump())
     for key in dict.fromkeys([*before, *now]):
-        if before.get(key) != now.get(key) and not key.startswith(MAY_CHANGE_ON_RESUME):
+        if before.get(key) != now.get(key) and not _may_change(key):
             raise UserError(
                 f"The run in {folder.path} began with {key} = {before.get(key)}, not "
                 f"{now.get(key)}. Resume it with its own settings, which are in {folder.config}."
             )
     return True
+
+
+def _may_change(key: str) -> bool:
+    return any(key == name or key.startswith(f"{name}.") for name in MAY_CHANGE_ON_RESUME)
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

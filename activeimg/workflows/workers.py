@@ -112,7 +112,7 @@ def _worker() -> Iterator[Callable[..., None]]:
                 if failure := json.loads(answer):
                     raise getattr(errors, failure[0], OSError)(failure[1])
                 return
-        raise RuntimeError(
+        raise errors.WorkerError(
             f"The process training {out} ended with status {process.wait()}. If memory ran out, "
             "set OMP_NUM_THREADS=1 to train one run at a time, and repeat with --resume."
         )
@@ -147,7 +147,7 @@ def _serve(level: int) -> None:
         failure = None
         try:
             train(Config.model_validate(settings), out=out, **options)
-        except (errors.UserError, OSError) as error:
+        except (errors.UserError, errors.WorkerError, OSError) as error:
             failure = type(error).__name__, str(error)
         print(ANSWER + json.dumps(failure))
 

@@ -5,5 +5,5 @@ data: {source: tissue, synthetic_count: 8100}
 sensor: {kind: endoscope}
 agent: {width: 128, channels: 16}
 reward: {discount: 0.95}
-training: {episodes: 32_000, batch_size: 128, learning_rate: 0.002, matrix_learning_rate: 0.01}
+training: {episodes: 24_000, batch_size: 128, learning_rate: 0.002, matrix_learning_rate: 0.01}
 dqn: {updates: 12, replay_batch: 256}

@@ -1,0 +1,128 @@
+"""`dqn` without classes: the endoscope, and Gymnasium's environments."""
+
+import gymnasium
+import lightning
+import numpy as np
+import pytest
+import torch
+
+import activeimg
+from activeimg import DataSummary, UserError, load_config
+from activeimg.agents.state import Action
+from activeimg.data import load_specimens
+from activeimg.episodes.loop import rollout
+from activeimg.evaluation.navigation import follow_rules
+from activeimg.learners.control_q import single_moves
+from activeimg.tasks.choose import new_task
+
+FEW_SCENES = {"data.synthetic_count": 810}
+
+
+def endoscope(count=200, cues=True):
+    config = load_config("endoscope", overrides={**FEW_SCENES, "data.tissue_cues": cues})
+    scenes = load_specimens(config.data)
+    task = new_task(config, DataSummary.from_specimens(scenes, np.arange(50)))
+    return task, *(torch.tensor(x[:count]) for x in (scenes.images, scenes.labels))
+
+
+def test_the_window_moves_over_the_scene_and_keeps_four_frames():
+    task, scenes, goals = endoscope(count=81)
+    environment = task.environment(scenes, goals, torch.Generator().manual_seed(0))
+    seen, frames = environment.reset(), []
+    assert (environment.shortest > 0).all()
+    for _ in range(16):
+        offsets = environment._goals - environment._places
+        choice = (offsets @ environment.moves.T).argmax(1)
+        assert seen.mask.gather(1, choice[:, None])[~seen.terminated].all()
+        seen = environment.step(Action(choice, seen.terminated))
+        frames.append(seen.measurement[:, -3:])
+        assert torch.equal(seen.terminated, environment.shortest <= len(frames))
+    assert torch.equal(seen.measurement, torch.cat(frames[-4:], 1))
+    for scene, goal, frame in zip(scenes, goals.tolist(), frames[-1], strict=True):
+        top, left = 6 * (goal // 9), 6 * (goal % 9)
+        assert torch.equal(frame, scene[:, top : top + 12, left : left + 12])
+
+
+def test_only_reaching_the_lesion_is_a_true_end():
+    task, scenes, goals = endoscope()
+    agent, environment = task.new_agent(), task.environment(scenes, goals)
+    agent.policy.epsilon.fill_(1)
+    episodes = rollout(agent, environment, explore=True)
+    played, rewards = episodes.trajectory, environment.rewards(episodes)
+    moves = single_moves(played, rewards)
+    reached = (played.terminated & played.alive).any(0)
+    assert 0 < reached.sum() < len(scenes)
+    assert torch.equal(played.truncated[-1], ~reached)
+    assert moves["ends"].sum() == reached.sum()
+    assert (moves["reward"] == -1).all()
+    assert torch.equal(moves["before"][:, 3:], moves["after"][:, :-3])
+
+
+def test_the_cue_follower_needs_the_cues():
+    def success(cues, uses_cues):
+        task, scenes, goals = endoscope(cues=cues)
+        environment = task.environment(scenes, goals, torch.Generator().manual_seed(0))
+        return follow_rules(environment, uses_cues)[0].float().mean()
+
+    assert success(True, True) > 0.95
+    assert max(success(False, True), success(True, False)) < 0.75
+
+
+def test_dqn_learns_the_endoscope_and_other_commands_say_what_it_lacks(tmp_path):
+    overrides = {**FEW_SCENES, "training.episodes": 3200, "training.batch_size": 64, "budget": 20}
+    run = activeimg.train("endoscope", out=tmp_path / "run", overrides=overrides).folder.path
+    scores = activeimg.evaluate(run)
+    control = scores["baselines"]["cue-free"]
+    assert scores["success_rate"] > control["success_rate"] + 0.25
+    assert 1 <= scores["path_ratio"] < control["path_ratio"]
+    for attempt in (
+        lambda: activeimg.predict(run, np.zeros((1, 3, 60, 60), np.uint8)),
+        lambda: activeimg.acquire(run, scope="virtual", out=tmp_path / "record"),
+        lambda: activeimg.report(run),
+        lambda: activeimg.export(run),
+        lambda: activeimg.compare("endoscope", out=tmp_path / "all"),
+    ):
+        with pytest.raises(UserError, match="evaluate"):
+            attempt()
+
+
+def fitted(learner, steps):
+    lightning.Trainer(max_steps=steps, accelerator="cpu", barebones=True).fit(learner)
+    return learner
+
+
+def test_dqn_learns_to_balance_the_pole():
+    learner = activeimg.GymnasiumQ("CartPole-v1", {"agent.width": 32, "dqn.target_rate": 0.1})
+    assert np.mean(fitted(learner, 200).returns(5)) > 80  # chance lasts about 22 steps
+
+
+class Screen(gymnasium.Env):
+    """Atari's frames. The action that names the lit half earns one."""
+
+    action_space = gymnasium.spaces.Discrete(2, start=5)
+
+    def __init__(self, shape):
+        self.observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.half, frames = self.np_random.integers(2), np.zeros((84, 84, 4), np.uint8)
+        frames[42 * self.half :][:42] = 255
+        self.frames = frames if self.observation_space.shape[2] == 4 else frames.transpose(2, 0, 1)
+        return self.frames, {}
+
+    def step(self, action):
+        return self.frames, float(action == 5 + self.half), True, False, {}
+
+
+@pytest.mark.parametrize("shape", [(84, 84, 4), (4, 84, 84)])
+def test_the_network_takes_ataris_frames(shape):
+    sizes = {"agent": {"width": 16, "channels": 8}, "dqn": {"updates": 1, "replay_batch": 16}}
+    learner = fitted(activeimg.GymnasiumQ(lambda: Screen(shape), sizes), 100)
+    assert learner.agent.memory.body[0].weight.shape[1:] == (4, 8, 8)
+    assert learner.returns(10) == [1] * 10
+
+
+def test_continuous_actions_are_refused():
+    with pytest.raises(UserError, match="Discrete"):
+        activeimg.GymnasiumQ("Pendulum-v1")

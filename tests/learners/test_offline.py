@@ -1,0 +1,209 @@
+"""Learning from a log, and scoring a policy on one."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from support import QUICK
+from torch import nn
+
+import activeimg
+from activeimg import DataSummary, UserError, load_config, new_learner
+from activeimg.agents.agent import predicting
+from activeimg.agents.distributions import Categorical
+from activeimg.agents.policies import RandomPolicy
+from activeimg.cli.main import main
+from activeimg.data.signpost import CLASSES, CORNERS, HINTS, SIGNPOST, draw, layouts
+from activeimg.episodes.loop import rollout
+from activeimg.evaluation.off_policy import off_policy_accuracy
+from activeimg.hardware.logged import read_log
+from activeimg.runs.inputs import open_inputs
+from activeimg.tasks.signpost import solve_signpost
+
+
+def signposts(count, seed):
+    every, random = layouts(), np.random.default_rng(seed)
+    drawn = random.choice(len(every.labels), count, p=every.probabilities)
+    return torch.from_numpy(draw(every.symbols[drawn], random)), torch.from_numpy(
+        every.labels[drawn]
+    )
+
+
+class Script(nn.Module):
+    """Reads a hint twice over, or the signpost and then its corner."""
+
+    def __init__(self, looks_ahead):
+        super().__init__()
+        self.looks_ahead = looks_ahead
+
+    def forward(self, state, mask):
+        choice = torch.full_like(state.remaining, HINTS[len(state.history)])
+        if self.looks_ahead and state.history:
+            quadrant = state.history[0][1][:, 0, 0, ::2, ::2].flatten(1).argmax(1)
+            choice = torch.tensor(CORNERS)[quadrant]
+        elif self.looks_ahead:
+            choice.fill_(SIGNPOST)
+        return Categorical(nn.functional.one_hot(choice, 9))
+
+
+class LastBar(nn.Module):
+    def forward(self, state):
+        if not state.history:
+            return torch.zeros(len(state.remaining), 2)
+        tile = state.history[-1][1][:, 0, 0]
+        return torch.stack([tile[:, 1, 0], tile[:, 0, 1]], 1)
+
+
+@pytest.fixture(scope="module")
+def scripted():
+    config = load_config("signpost", overrides={"agent.width": 8, "agent.channels": 2})
+    learner = new_learner(config, DataSummary.from_loader([signposts(50, 0)], CLASSES))
+
+    def agent(policy):
+        made = learner.task.new_agent()
+        made.policy, made.classifier = policy, LastBar()
+        return made
+
+    def log(policy, count, seed=0):
+        images, labels = signposts(count, seed)
+        generator, logger = torch.Generator().manual_seed(seed), agent(policy)
+        with predicting(logger):
+            played = rollout(logger, learner.task.environment(images), generator=generator)
+        return played.trajectory, labels
+
+    return agent, log
+
+
+@pytest.mark.parametrize(("name", "looks_ahead"), [("optimal", True), ("greedy", False)])
+def test_the_interval_covers_the_exact_value_of_a_policy(name, looks_ahead, scripted):
+    agent, log = scripted
+    exact, target = round(solve_signpost()[name], 9), agent(Script(looks_ahead))
+    results = [off_policy_accuracy(target, *log(RandomPolicy(9), 10_000, n)) for n in range(12)]
+    assert sum(x["accuracy_ci"][0] <= exact <= x["accuracy_ci"][1] for x in results) >= 11
+    assert np.mean([x["accuracy"] for x in results]) == pytest.approx(exact, abs=0.025)
+    assert np.mean([x["effective_n"] for x in results]) == pytest.approx(10_000 / 72, rel=0.1)
+    assert all(np.ptp(x["accuracy_ci"]) < 0.2 for x in results)
+
+
+def test_repeats_of_few_units_widen_the_interval(scripted):
+    agent, log = scripted
+    logged, labels = log(Script(False), 30)
+    repeats = torch.arange(30).repeat(20)
+    logged.probabilities.copy_(nn.functional.one_hot(logged.actions, 9))
+    arguments = agent(Script(False)), logged.select(repeats), labels[repeats]
+    alone = off_policy_accuracy(*arguments)["accuracy_ci"]
+    shared = off_policy_accuracy(*arguments, [str(n) for n in repeats.tolist()])["accuracy_ci"]
+    assert np.ptp(shared) > 4 * np.ptp(alone)
+
+
+def test_a_log_that_is_too_small_or_never_takes_the_action_is_refused(scripted):
+    agent, log = scripted
+    with pytest.raises(UserError, match="an estimate needs 100"):
+        off_policy_accuracy(agent(Script(True)), *log(RandomPolicy(9), 3000))
+    logged, labels = log(Script(False), 3000)
+    certain = logged._replace(probabilities=nn.functional.one_hot(logged.actions, 9).float())
+    with pytest.raises(UserError, match="never would"):
+        off_policy_accuracy(agent(Script(True)), certain, labels)
+
+
+def test_it_stays_within_the_actions_of_its_log(scripted):
+    logged, labels = scripted[1](Script(False), 256)
+    config = load_config("signpost", learner="offline")
+    learner = new_learner(config, DataSummary.from_loader([signposts(50, 0)], CLASSES))
+    optimiser = learner.configure_optimizers()
+    for _ in range(3):
+        optimiser.zero_grad()
+        learner.update(logged, labels, None)[0].backward()
+        optimiser.step()
+    learner.agent.policy.scores.fine_table.data[:, SIGNPOST] = 1000  # an overestimate
+    assert (learner.predict_step(signposts(100, 1)).actions == HINTS[:2]).all()
+
+
+@pytest.fixture(scope="module")
+def recorded(marked_folder, tmp_path_factory):
+    """A random policy's run on few positions, and its record of every specimen."""
+    out = tmp_path_factory.mktemp("recorded")
+    sizes = {"budget": 2, "sensor.patch": 16, "sensor.stride": 16, "training.episodes": 2000}
+    job = {"data": marked_folder, "policy": "random", "overrides": {**QUICK, **sizes}}
+    run = activeimg.train("images", out=out / "logger", **job)
+    activeimg.acquire(run, scope="virtual", out=out / "record", split="all", explore=True)
+    return run, out / "record"
+
+
+def test_a_record_gives_the_measurements_of_the_simulated_sensor(recorded, marked_folder):
+    run, record = recorded
+    log = read_log([record], run, None)
+    files = [marked_folder / name for name in log.names]
+    images = torch.from_numpy(np.stack(list(open_inputs(run, files).images()))) / 255
+    sensor, logged = run.task.sensor, log.trajectory
+    expected = sensor.measure(sensor.prepare(images), logged.actions[0])
+    assert torch.allclose(logged.measurements[0], expected, atol=1e-5)
+    assert torch.allclose(logged.preview, sensor.preview(images), atol=1e-4)
+    assert torch.allclose(logged.log_probs.exp(), torch.tensor(1 / sensor.num_actions))
+    assert [run.classes[x] for x in log.labels] == [name.split("/")[0] for name in log.names]
+    assert activeimg.replay(run, record) == {"n": 180, "different": []}
+
+
+def test_it_learns_from_a_record_and_a_table_without_the_specimens(
+    recorded, marked_folder, tmp_path, monkeypatch, capsys
+):
+    run, record = recorded
+    names = read_log([record], run, None).names
+    rows = (f"{name.upper()}; {name.split('/')[0]}" for name in names)
+    (tmp_path / "labels.csv").write_text("\n".join(["File;Class", *rows]), encoding="utf-8")
+    offline = {"records": record, "logged_by": run.folder.path, "labels": tmp_path / "labels.csv"}
+    job = {"policy": "adaptive", "learner": "offline", "overrides": {"offline": offline}}
+    with monkeypatch.context() as patch:
+        patch.setattr("activeimg.learners.datamodule.load_specimens", None)
+        learned = activeimg.train(run.folder.config, out=tmp_path / "run", **job)
+
+    scores = activeimg.evaluate(learned)
+    assert scores["accuracy"] > 0.8
+    # Test specimens that were learned from have left the test split.
+    assert 0 < scores["n"] < activeimg.evaluate(run)["n"] / 2
+    with pytest.raises(UserError, match="an estimate needs 100"):
+        activeimg.estimate(learned, record, logged_by=run)
+
+    logger = str(run.folder.path)
+    assert main(["estimate", logger, str(record), "--logged-by", logger, "--json"]) == 0
+    own = json.loads(capsys.readouterr().out)
+    assert own["accuracy"] == pytest.approx(own["logged_accuracy"])
+    assert own["effective_n"] == pytest.approx(180)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [({"budget": 3}, "budget is 3, but the records"), ({"offline.logged_by": None}, "give both")],
+)
+def test_records_that_do_not_fit_the_settings_are_refused(overrides, message, recorded, tmp_path):
+    run, record = recorded
+    overrides = {"offline.records": record, "offline.logged_by": run.folder.path, **overrides}
+    job = {"policy": "adaptive", "learner": "offline", "overrides": overrides}
+    with pytest.raises(UserError, match=message):
+        activeimg.train(run.folder.config, out=tmp_path / "run", **job)
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_early_stop_counts_as_cut_short_and_an_unexplored_action_as_certain(
+    marked_run, tmp_path
+):
+    activeimg.acquire(marked_run, scope="virtual", out=tmp_path, limit=10)
+    logged = read_log([tmp_path], marked_run, None).trajectory
+    assert not logged.alive[-1].all()
+    assert torch.equal(logged.truncated[-1], ~logged.alive[-1])
+    assert not logged.log_probs.any()
+
+
+def test_an_action_that_is_logged_only_in_other_states_is_not_taken(scripted):
+    logged, labels = scripted[1](Script(True), 128)
+    config = load_config("signpost", learner="offline")
+    learner = new_learner(config, DataSummary.from_loader([signposts(50, 0)], CLASSES))
+    optimiser = learner.configure_optimizers()
+    for _ in range(100):
+        optimiser.zero_grad()
+        learner.update(logged, labels, None)[0].backward()
+        optimiser.step()
+    learner.agent.policy.scores.fine_table.data[:, CORNERS[0]] = 1000
+    actions = learner.predict_step(signposts(128, 0)).actions
+    assert np.array_equal(actions.T, logged.actions)
