@@ -17,6 +17,7 @@ PREVIEW = -1
 """Stands in `Outcomes.actions` for the preview."""
 
 MAX_BATCH = 1024
+IN_PLACE_BATCH = 256
 VALUES_PER_BATCH = 2**22
 
 
@@ -113,13 +114,10 @@ def play(
     """Play (N, C, H, W) images, or those at `indices`, on the agent's device."""
     if indices is None:
         indices = np.arange(len(images))
-    size = evaluation_batch_size(task)
-    batches = (images[indices[start : start + size]] for start in range(0, len(indices), size))
+    size = evaluation_batch_size(task, stored=True)
+    batches = (task.take(images, indices[x : x + size]) for x in range(0, len(indices), size))
     return Outcomes.join(
-        [
-            play_batch(agent, task, torch.from_numpy(batch), number, stop_rule)
-            for number, batch in enumerate(batches)
-        ]
+        [play_batch(agent, task, batch, number, stop_rule) for number, batch in enumerate(batches)]
     )
 
 
@@ -135,6 +133,8 @@ def play_batch(
     return Outcomes.of(episodes, task.preview_acquisitions, agent)
 
 
-def evaluation_batch_size(task: Task) -> int:
-    """As many specimens as keep memory small, whatever their size."""
+def evaluation_batch_size(task: Task, stored: bool = False) -> int:
+    """As many specimens as keep memory small, whatever their size. `stored` is for `Task.take`."""
+    if stored and task.reads_in_place:
+        return IN_PLACE_BATCH
     return max(1, min(MAX_BATCH, VALUES_PER_BATCH // task.values_per_specimen))

@@ -23,6 +23,7 @@ from activeimg.learners.optimiser import MuonAdamW
 
 class AsyncActorCritic(ActorCritic):
     name = "a3c"
+    needs_whole_images = True
 
     def build_training_parts(self) -> None:
         super().build_training_parts()

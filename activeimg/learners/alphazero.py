@@ -24,6 +24,7 @@ class AlphaZero(ClassifyingLearner):
     """The network plays a batch, and some of its episodes are searched at every look."""
 
     name = "alphazero"
+    needs_whole_images = True
 
     def update(
         self, images: Tensor, labels: Tensor, generator: torch.Generator | None

@@ -49,6 +49,8 @@ class Learner(LightningModule):
     """As `--learner` spells it."""
     headline: ClassVar[str] = "accuracy"
     """The score that progress bars show."""
+    needs_whole_images: ClassVar[bool] = False
+    """Whether its batches must be tensors, even where a task could read large fields in place."""
     all_finite: Tensor
 
     def __init__(self, config: Config | Mapping[str, Any], data: DataSummary | Mapping[str, Any]):
@@ -279,7 +281,8 @@ class Learner(LightningModule):
         if 0 < real < len(batch[1]):
             batch = [part[:real] for part in batch[:2]]
         # Every rank logs, if only with no weight, since the ranks then combine their sums.
-        options: dict[str, Any] = {"batch_size": real, "sync_dist": True}
+        # Lightning averages the weights as integers, so they are multiples of the ranks.
+        options: dict[str, Any] = {"batch_size": real * self.trainer.world_size, "sync_dist": True}
         for name, value in self.score(batch, batch_idx).items():
             value = value.to(self.device)
             self.log(f"{split}/{name}", value, prog_bar=name == self.headline, **options)

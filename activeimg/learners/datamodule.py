@@ -1,7 +1,7 @@
 """The LightningDataModule."""
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from lightning import LightningDataModule
 from activeimg.data import Specimens, load_specimens, split_specimens
 from activeimg.evaluation.outcomes import evaluation_batch_size
 from activeimg.learners.batches import (
+    Batch,
     EvaluationBatches,
     Take,
     TrainingBatches,
@@ -74,9 +75,11 @@ class TrainingData(LightningDataModule):
             batches.position = getattr(trainer.lightning_module, "batches_seen", 0)
         return batches
 
-    def held_out_batches(self, take: Take, indices: np.ndarray) -> EvaluationBatches:
+    def held_out_batches(
+        self, take: Take, indices: np.ndarray, in_place: bool = False
+    ) -> EvaluationBatches:
         """This rank's share while a Trainer runs, and otherwise all."""
-        trainer, size = self.trainer, evaluation_batch_size(self.task)
+        trainer, size = self.trainer, evaluation_batch_size(self.task, in_place)
         if trainer is None or trainer.state.stopped:
             return EvaluationBatches(take, indices, size)
         return EvaluationBatches(take, indices, size, trainer.global_rank, trainer.world_size)
@@ -114,7 +117,8 @@ class SpecimenDataModule(TrainingData):
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
         stays_on_gpu = settings.cuda_graph and device.type == "cuda"
         reuse = reuse if simulated and not stays_on_gpu else 1  # a GPU simulates within its step
-        take, train = partial(take_specimens, self.specimens), self.splits["train"]
+        take: Take = self._take
+        train = self.splits["train"]
         if stays_on_gpu and self.specimens.images.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
             take = take_from_device(self.specimens, device)
         batches = self.training_batches(take, train, self.specimens.labels[train], reuse)
@@ -135,4 +139,19 @@ class SpecimenDataModule(TrainingData):
         return self._in_order("test")
 
     def _in_order(self, split: str) -> EvaluationBatches:
-        return self.held_out_batches(partial(take_specimens, self.specimens), self.splits[split])
+        return self.held_out_batches(self._take, self.splits[split], self._in_place)
+
+    @property
+    def _in_place(self) -> bool:
+        trainer = self.trainer
+        if trainer is None or trainer.strategy.root_device.type != "cpu":
+            return False
+        return self.task.reads_in_place and not getattr(
+            trainer.lightning_module, "needs_whole_images", True
+        )
+
+    def _take(self, indices: np.ndarray) -> Batch:
+        if not self._in_place:
+            return take_specimens(self.specimens, indices)
+        images, labels = self.specimens.images, self.specimens.labels
+        return self.task.take(images, indices), torch.from_numpy(labels[indices])

@@ -20,7 +20,6 @@ from activeimg.learners.batches import (
     EvaluationBatches,
     TrainingBatches,
     derive_seed,
-    take_specimens,
 )
 from activeimg.learners.datamodule import SpecimenDataModule, TrainingData
 from activeimg.learners.replay_memory import Rows
@@ -49,10 +48,17 @@ class SimulatedLog(SpecimenDataModule):
         actions = len(agent.policy.action_features)
         agent.policy, agent.classifier = RandomPolicy(actions), None
         generator = torch.Generator().manual_seed(derive_seed(seed, "log"))
-        order, size = np.resize(self.splits["train"], total), evaluation_batch_size(task)
+        order, size = (
+            np.resize(self.splits["train"], total),
+            evaluation_batch_size(task, stored=True),
+        )
         rows: Rows = {}
         for start in range(0, total, size):
-            images, labels = take_specimens(self.specimens, order[start : start + size])
+            chosen = order[start : start + size]
+            images, labels = (
+                task.take(self.specimens.images, chosen),
+                torch.from_numpy(self.specimens.labels[chosen]),
+            )
             with predicting(agent):
                 environment = task.training_environment(images, labels, generator)
                 played = rollout(agent, environment, generator=generator).trajectory

@@ -33,7 +33,7 @@ def save_run(
     validation: Batches | None = None,
     overwrite: bool = False,
 ) -> Run:
-    """Write a run folder from a learner that any Trainer has fitted.
+    """Write a run folder from a learner that any Trainer has fitted. Call it on every rank.
 
     Args:
         data: Where to choose the stop rule: a data module, by default that of the fit, or a
@@ -41,6 +41,21 @@ def save_run(
         validation: Other held-out images and labels, on which to calibrate confidences. Without
             them your own loader serves for both, unless that would void a guarantee.
     """
+    trainer = learner._trainer
+    if trainer is None or trainer.is_global_zero:
+        _save(out, learner, data, validation, overwrite)
+    if trainer is not None:
+        trainer.strategy.barrier()
+    return load_run(out, allow_import=True)  # training has imported the same classes
+
+
+def _save(
+    out: str | Path,
+    learner: Learner,
+    data: LightningDataModule | Batches | None,
+    validation: Batches | None,
+    overwrite: bool,
+) -> None:
     learner.check_finite()
     folder, config, record = RunFolder(out), learner.config, SplitRecord()
     if data is None:
@@ -57,12 +72,12 @@ def save_run(
     _check_built_in(learner)
     folder.create(config, overwrite)
     record.write(folder.split)
-    return _write(folder, learner, stopping)
+    _write(folder, learner, stopping)
 
 
-def finish_run(folder: RunFolder, learner: Learner, data: SpecimenDataModule | None) -> Run:
-    """Calibrate confidences, choose the stop rule, complete a claimed folder, and read it back."""
-    return _write(folder, learner, stopping_from_splits(learner, data))
+def finish_run(folder: RunFolder, learner: Learner, data: SpecimenDataModule | None) -> None:
+    """Calibrate confidences, choose the stop rule, and complete a claimed folder."""
+    _write(folder, learner, stopping_from_splits(learner, data))
 
 
 def check_stop_settings(config: Config, data: SpecimenDataModule | None) -> None:
@@ -84,14 +99,13 @@ def _held_out(data: LightningDataModule | Batches | None) -> Batches | None:
     return list(data) if isinstance(data, Iterator) else data
 
 
-def _write(folder: RunFolder, learner: Learner, stopping: Stopping) -> Run:
+def _write(folder: RunFolder, learner: Learner, stopping: Stopping) -> None:
     calibration, rule, guarantee = stopping
     with calibrated(learner.agent, calibration):
         Run(folder, learner.config, learner.task, learner.agent, rule, guarantee).save()
     folder.write_metrics(learner.history)
     folder.checkpoint.unlink(missing_ok=True)
     log.info("%s", guarantee["statement"])
-    return load_run(folder.path, allow_import=True)  # training has imported the same classes
 
 
 def _check_built_in(learner: Learner) -> None:

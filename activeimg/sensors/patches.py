@@ -80,17 +80,7 @@ class PatchSensor(nn.Module):
 
     def preview(self, specimens: Tensor) -> Tensor | None:
         """The fields binned to (B, C, *preview)."""
-        if self.preview_size is None:
-            return None
-        (_, height, width), (rows, columns) = self.shape, self.preview_size
-        if (rows, columns) == (height, width):
-            return specimens
-        down, across = (
-            _bin_weights(height, rows, specimens),
-            _bin_weights(width, columns, specimens),
-        )
-        with full_precision(specimens):
-            return down @ (specimens @ across.T)
+        return None if self.preview_size is None else binned(specimens, self.preview_size)
 
     def measure(
         self, prepared: Tensor, action: Tensor, generator: torch.Generator | None = None
@@ -161,6 +151,15 @@ class PatchSensor(nn.Module):
             level_start += rows * columns
         self.register_buffer("scale_starts", torch.stack(starts, 1), persistent=False)  # (A, S)
         self.register_buffer("sample_offsets", torch.stack(offsets), persistent=False)  # (S, P²)
+
+
+def binned(fields: Tensor, size: tuple[int, int]) -> Tensor:
+    """Area means of (B, C, H, W) fields, (B, C, *size)."""
+    if size == fields.shape[2:]:
+        return fields
+    down, across = (_bin_weights(*x, fields) for x in zip(fields.shape[2:], size, strict=True))
+    with full_precision(fields):
+        return down @ (fields @ across.T)
 
 
 def _bin(fields: Tensor, side: int, step: int) -> Tensor:

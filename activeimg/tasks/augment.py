@@ -19,7 +19,7 @@ def augment(
     if maps is not None:
         # Half precision cannot tell neighbouring pixels' coordinates apart.
         with full_precision(fields):
-            fields = _warp(fields, maps)
+            fields = warp(fields, maps)
     return fields if gain is None else fields * gain[:, :, None, None]
 
 
@@ -55,7 +55,8 @@ def _maps(limits: AugmentConfig, draws: Tensor, aspect: float) -> Tensor:
     return torch.stack(to_x + to_y, dim=1).view(-1, 2, 3)
 
 
-def _warp(fields: Tensor, maps: Tensor) -> Tensor:
+def warp(fields: Tensor, maps: Tensor) -> Tensor:
+    """Apply one affine map to each field."""
     count, _, height, width = fields.shape
     # One matrix product for the batch: affine_grid takes longer than the sampling itself.
     y, x = ((torch.arange(n, device=fields.device) * 2 + 1) / n - 1 for n in (height, width))

@@ -86,6 +86,15 @@ class Task(nn.Module):
         """A word for one choice: an index, or an array of weights."""
         raise NotImplementedError
 
+    @property
+    def reads_in_place(self) -> bool:
+        """Whether `take` leaves the images where they are stored."""
+        return False
+
+    def take(self, images: np.ndarray, rows: np.ndarray) -> Any:
+        """A batch of stored (N, C, H, W) images, for `environment` or `training_environment`."""
+        return torch.from_numpy(images[rows])
+
     def environment(
         self, images: Tensor, labels: Tensor | None = None, generator: torch.Generator | None = None
     ) -> SensorEnvironment:

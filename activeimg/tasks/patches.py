@@ -1,21 +1,28 @@
 """The patch task: its sensor, agent and reward, built from settings."""
 
 import math
+from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from activeimg.agents.agent import Agent
 from activeimg.agents.encoders import FieldEncoder, Standardise
+from activeimg.episodes.environment import SensorEnvironment
 from activeimg.errors import UserError
 from activeimg.sensors.patches import PatchSensor
+from activeimg.tasks.augment import draw_changes
 from activeimg.tasks.looking import LookingTask
 from activeimg.tasks.networks import with_input_choices
 from activeimg.tasks.own_classifier import use_own_classifier
 from activeimg.tasks.settings import SensorConfig, TaskConfig
+from activeimg.tasks.stored_fields import StoredFields, StoredFieldSensor
 from activeimg.tasks.summary import DataSummary
 
 POSITIONS_PER_SIDE = 24  # an automatic stride aims for no more, but leaves no gaps
+# A field is read in place from this side, if it has so many times the pixels that are acquired.
+LARGE_SIDE, SPARSENESS = 96, 6
 
 
 class PatchTask(LookingTask):
@@ -44,6 +51,33 @@ class PatchTask(LookingTask):
             parts.append(f"{self.looks} {patches} of {sensor.patch}×{sensor.patch}{scales}")
         share = (sensor.preview_cost + self.looks * sensor.look_cost) / (height * width)
         return f"{' and '.join(parts)}, or {share:.1%} of the {height}×{width} pixels"
+
+    @property
+    def reads_in_place(self) -> bool:
+        sensor = self.sensor
+        covered = self.looks * sum(sensor.patch**2 * 4**scale for scale in range(sensor.scales))
+        is_sparse = SPARSENESS * (covered + sensor.preview_cost) <= self.full_samples
+        return self.looks > 0 and is_sparse and min(self.summary.shape[1:]) >= LARGE_SIDE
+
+    def take(self, images: np.ndarray, rows: np.ndarray) -> Any:
+        in_place = self.reads_in_place and images.shape[1:] == self.summary.shape
+        return StoredFields(images, rows) if in_place else super().take(images, rows)
+
+    def environment(
+        self, images: Any, labels: Tensor | None = None, generator: torch.Generator | None = None
+    ) -> SensorEnvironment:
+        if not isinstance(images, StoredFields):
+            return super().environment(images, labels, generator)
+        sensor, fields = StoredFieldSensor(self.sensor), cast(Tensor, images)
+        return SensorEnvironment(sensor, fields, self.looks, labels, self.reward, generator)
+
+    def training_environment(
+        self, images: Any, labels: Tensor, generator: torch.Generator | None = None
+    ) -> SensorEnvironment:
+        if not isinstance(images, StoredFields):
+            return super().training_environment(images, labels, generator)
+        changes = draw_changes(images.shape, self.config.augment, generator, images.device)
+        return self.environment(images.changed(*changes), labels, generator)
 
     def new_agent(self) -> Agent:
         agent = super().new_agent()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -84,21 +85,21 @@ def train(
         _claim(folder, config, datamodule.split_record(), resuming, overwrite or resume)
     if resuming and folder.read_manifest()["finished"]:
         log.info("%s is already trained.", out)
-    elif writes:
+        return load_run(folder.path, allow_import=True)  # its settings are the caller's own
+
+    if writes:
         folder.note({"light": settled.light.model_dump(mode="json")})
         for note in specimens.specimens.notes if specimens else ():
             log.info(note)
         log.info("%s reads %s.", config.policy, model.task.describe())
-        with wandb_logger(config, folder) as logger:
-            fit(model, datamodule, folder, logger, resuming)
-            run = finish_run(folder, model, specimens)
-            model.trainer.strategy.barrier()
-            log_run(logger, run)
-        return run
-    else:
-        fit(model, datamodule, folder, None, resuming)
+    with wandb_logger(config, folder) if writes else nullcontext() as logger:
+        fit(model, datamodule, folder, logger, resuming)
+        if writes:
+            finish_run(folder, model, specimens)
         model.trainer.strategy.barrier()
-    return load_run(folder.path, allow_import=True)  # its settings are the caller's own
+        run = load_run(folder.path, allow_import=True)
+        log_run(logger, run)
+    return run
 
 
 def _claim(

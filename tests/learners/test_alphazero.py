@@ -64,7 +64,9 @@ def test_draws_share_the_history_and_nodes_are_shared_by_it():
     drawn = random.choice(len(every.labels), 400, p=every.probabilities)
     images = as_fields(torch.from_numpy(draw(every.symbols[drawn], random)))
     labels = torch.from_numpy(every.labels[drawn])
-    config = load_config("signpost", learner="alphazero", alphazero={"simulations": 120, "exploration": 9})
+    config = load_config(
+        "signpost", learner="alphazero", alphazero={"simulations": 120, "exploration": 9}
+    )
     learner = new_learner(config, DataSummary.from_loader([(images, labels)], CLASSES))
     learner.agent.policy.fine_table.data[1, SIGNPOST] = 10
     task = learner.task

@@ -92,8 +92,8 @@ def fitted(learner, steps):
 
 
 def test_dqn_learns_to_balance_the_pole():
-    learner = activeimg.GymnasiumQ("CartPole-v1", {"agent.width": 32, "dqn.target_rate": 0.1})
-    assert np.mean(fitted(learner, 200).returns(5)) > 80  # chance lasts about 22 steps
+    learner = activeimg.GymnasiumQ("CartPole-v1", {"training.batch_size": 8})
+    assert np.mean(fitted(learner, 350).returns(5)) > 80  # chance lasts about 22 steps
 
 
 class Screen(gymnasium.Env):

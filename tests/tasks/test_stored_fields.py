@@ -1,0 +1,63 @@
+"""Large fields are read in place, with the same result as whole ones."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import QUICK, small_config, summary
+from torch.nn import functional as F
+
+import activeimg
+from activeimg.agents.state import Action
+from activeimg.tasks.patches import PatchTask
+from activeimg.tasks.stored_fields import StoredFields
+
+SHAPE = (2, 96, 120)
+LIMITS = {"shift": 0.2, "rotation": 180, "zoom": 0.2, "shear": 0.2, "flips": True, "gain": 0.3}
+
+
+def both_ways(task, images, seed):
+    """The preview and a look, from whole images and in place."""
+    rows = np.array([3, 0, 3, 1])
+    stored = task.take(images, rows)
+    assert isinstance(stored, StoredFields)
+    choice = torch.tensor([0, task.sensor.num_actions - 1, seed % task.sensor.num_actions, 7])
+    for batch in (torch.from_numpy(images[rows]), stored):
+        environment = task.training_environment(batch, None, torch.Generator().manual_seed(seed))
+        first = environment.reset()
+        yield first.measurement, environment.step(Action(choice, first.terminated)).measurement
+
+
+@given(
+    st.integers(0, 999),
+    st.sampled_from([np.uint8, np.uint16, np.float32]),
+    st.integers(1, 3),
+    st.sets(st.sampled_from(sorted(LIMITS))),
+)
+def test_a_look_is_the_same_under_every_augmentation(seed, dtype, scales, changes):
+    limits = {name: LIMITS[name] for name in changes}
+    task = PatchTask(small_config(sensor__scales=scales, augment=limits), summary(SHAPE))
+    top = 1 if dtype == np.float32 else np.iinfo(dtype).max
+    images = (np.random.default_rng(seed).random((4, *SHAPE)) * top).astype(dtype)
+    (_, whole), (_, in_place) = both_ways(task, images, seed)
+    assert torch.allclose(in_place, whole, atol=1e-4)
+
+
+@pytest.mark.parametrize(("limits", "tolerance"), [({}, 1e-6), (LIMITS, 0.02)])
+def test_a_preview_is_exact_unless_it_is_warped_and_then_close(limits, tolerance):
+    task = PatchTask(small_config(sensor__preview="auto", augment=limits), summary(SHAPE))
+    coarse = torch.rand(4, 2, 12, 15, generator=torch.Generator().manual_seed(0))
+    images = F.interpolate(coarse, SHAPE[1:], mode="bilinear").numpy()
+    (whole, _), (in_place, _) = both_ways(task, images, 0)
+    assert (in_place - whole).abs().mean() < tolerance
+
+
+def test_training_and_scoring_never_copy_a_whole_field(tmp_path, monkeypatch):
+    labels = np.arange(60) % 2
+    images = np.random.default_rng(0).integers(0, 100, (60, 1, 128, 128), np.uint8)
+    images[labels == 1] += 100
+    monkeypatch.setattr("activeimg.tasks.looking.as_fields", None)
+    overrides = {**QUICK, "training.episodes": 960, "sensor": {"preview": None, "patch": 8}}
+    run = activeimg.train("images", data=(images, labels), out=tmp_path, overrides=overrides)
+    assert activeimg.evaluate(run)["accuracy"] == 1
