@@ -48,17 +48,12 @@ class SimulatedLog(SpecimenDataModule):
         actions = len(agent.policy.action_features)
         agent.policy, agent.classifier = RandomPolicy(actions), None
         generator = torch.Generator().manual_seed(derive_seed(seed, "log"))
-        order, size = (
-            np.resize(self.splits["train"], total),
-            evaluation_batch_size(task, stored=True),
-        )
+        train, size = self.splits["train"], evaluation_batch_size(task, stored=True)
         rows: Rows = {}
         for start in range(0, total, size):
-            chosen = order[start : start + size]
-            images, labels = (
-                task.take(self.specimens.images, chosen),
-                torch.from_numpy(self.specimens.labels[chosen]),
-            )
+            chosen = train[np.arange(start, min(start + size, total)) % len(train)]
+            images = task.take(self.specimens.images, chosen)
+            labels = torch.from_numpy(self.specimens.labels[chosen])
             with predicting(agent):
                 environment = task.training_environment(images, labels, generator)
                 played = rollout(agent, environment, generator=generator).trajectory
@@ -72,6 +67,10 @@ class SimulatedLog(SpecimenDataModule):
             for name, values in new.items():
                 rows[name][start : start + size] = values
         return rows
+
+    def split_record(self) -> SplitRecord:
+        _ = self.rows  # so that a log which is too large is refused before a folder is written
+        return super().split_record()
 
     def train_dataloader(self) -> TrainingBatches:
         return _training_batches(self, self.rows, np.arange(self.config.offline.episodes))
