@@ -4,6 +4,9 @@ Both choose six 4×4 looks at MNIST from scratch, and are paid by the same froze
 of a run of the random policy. Each is scored through `activeimg/Patches-v0` on the same
 validation episodes, without exploring. Times are CPU seconds of training on one thread.
 
+Each trains as it is made to. So ours also learns from the labels, masks patches that it has read,
+and asks the classifier once a batch, where the peer sees only rewards, step by step.
+
     pip install sb3-contrib
     activeimg train mnist-small-patches --policy random --out judge
     python benchmarks/recurrent_ppo.py judge
@@ -18,7 +21,9 @@ import lightning
 import numpy as np
 import torch
 from sb3_contrib import RecurrentPPO
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
+from torch import nn
 
 import activeimg
 from activeimg.agents.agent import predicting
@@ -34,8 +39,24 @@ PEER = {
     "gamma": 1.0,
     "gae_lambda": 0.5,
     "ent_coef": 0.02,
-    "policy_kwargs": {"lstm_hidden_size": 128, "shared_lstm": True, "enable_critic_lstm": False},
+    "width": 128,
 }
+
+
+class Looks(BaseFeaturesExtractor):
+    """The peer's encoder: as in ours, the patch's position scales and shifts its code."""
+
+    def __init__(self, space, width):
+        super().__init__(space, width)
+        pixels, places = np.prod(space["measurement"].shape), space["action"].shape[0] + 1
+        self.what = nn.Sequential(
+            nn.Flatten(), nn.Linear(pixels, 64), nn.ReLU(), nn.Linear(64, width)
+        )
+        self.where = nn.Linear(places, 2 * width)
+
+    def forward(self, seen):
+        gain, shift = self.where(4 * torch.cat([seen["action"], seen["remaining"]], 1)).chunk(2, 1)
+        return (self.what(3 * seen["measurement"]) * (1 + gain) + shift).relu()
 
 
 def environments(judge, split, count):
@@ -80,13 +101,22 @@ def peer(judge, seconds, seed, changes):
     settings = PEER | changes
     envs = BatchedEnvs(environments(judge, "train", settings.pop("n_envs", 512)))
     spent, curve = 0.0, []
-    peak_rate = settings.pop("learning_rate")
-    model = RecurrentPPO(
-        "MultiInputLstmPolicy", envs, lambda _: peak_rate * left(), seed=seed, **settings
-    )
+    peak_rate, width = settings.pop("learning_rate"), settings.pop("width")
+    settings["policy_kwargs"] = {
+        "features_extractor_class": Looks,
+        "features_extractor_kwargs": {"width": width},
+        "lstm_hidden_size": width,
+        "shared_lstm": True,
+        "enable_critic_lstm": False,
+        "net_arch": {"pi": [], "vf": [64]},
+    }
 
     def left():
         return min(1.0, 1.25 * max(1 - spent / seconds, 0.0))
+
+    model = RecurrentPPO(
+        "MultiInputLstmPolicy", envs, lambda _: peak_rate * left(), seed=seed, **settings
+    )
 
     def act(seen, is_first, environment):
         memory = None if is_first else act.memory

@@ -13,6 +13,7 @@ from activeimg.agents.agent import Agent, predicting
 from activeimg.agents.state import Action
 from activeimg.episodes.loop import rollout
 from activeimg.episodes.navigation import NavigationEnvironment
+from activeimg.errors import UserError
 from activeimg.evaluation.held_out import choose_specimens
 from activeimg.evaluation.intervals import accuracy_interval
 from activeimg.runs.run import Run
@@ -24,6 +25,8 @@ Journeys = tuple[Tensor, Tensor]
 
 def score_navigation(run: Run, data: str | Path | None, split: str) -> dict[str, Any]:
     """One episode for each scene. Every controller starts from the same places."""
+    if data is not None:
+        raise UserError("The endoscope runs on its own drawn tissue. Leave out --data.")
     specimens, indices = choose_specimens(run, data, split)
     scenes, goals = (torch.from_numpy(x[indices]) for x in (specimens.images, specimens.labels))
     generator = torch.Generator().manual_seed(0)

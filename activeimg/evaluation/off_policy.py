@@ -1,6 +1,5 @@
 """What a policy would score, from episodes that another policy logged."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,11 @@ BATCH = 1024
 
 
 def off_policy_accuracy(
-    agent: Agent, logged: Trajectory, labels: Tensor, units: Sequence[str] | None = None
+    agent: Agent,
+    logged: Trajectory,
+    labels: Tensor,
+    specimens: np.ndarray | None = None,
+    units: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The accuracy at the full budget, by weighted importance sampling, with a 95% interval.
 
@@ -27,22 +30,25 @@ def off_policy_accuracy(
     (Korn and Graubard 1998), so it allows for uneven weights and for episodes that share a unit.
 
     Args:
-        units: Each episode's patient or specimen. None makes the episodes independent.
+        specimens: Each episode's name. Episodes of one specimen count as one towards the
+            effective size. None makes them all differ.
+        units: Each episode's patient. None is its specimen.
     """
     from scipy.special import betaincinv
 
     batches = torch.arange(len(labels)).split(BATCH)
     parts = [_weigh(agent, logged.select(chosen)) for chosen in batches]
     weights, answers = (torch.cat(x).numpy() for x in zip(*parts, strict=True))
-    effective = weights.sum() ** 2 / max((weights**2).sum(), 1e-300)
+    specimen = np.arange(len(labels)) if specimens is None else _numbered(specimens)
+    effective = weights.sum() ** 2 / max((np.bincount(specimen, weights) ** 2).sum(), 1e-300)
     if effective < LEAST_EFFECTIVE_SIZE:
         raise UserError(
             f"The {len(labels):,} logged episodes are worth {effective:.0f} of this policy's, and "
-            f"an estimate needs {LEAST_EFFECTIVE_SIZE}. Log more, or under a policy more like it."
+            f"an estimate needs {LEAST_EFFECTIVE_SIZE}. Log more specimens, or by a similar policy."
         )
     shares, correct = weights / weights.sum(), answers == labels.numpy()
     accuracy = float(min(shares @ correct, 1))
-    unit = np.arange(len(labels)) if units is None else np.unique(units, return_inverse=True)[1]
+    unit = specimen if units is None else _numbered(units)
     variance = (np.bincount(unit, shares * (correct - accuracy)) ** 2).sum()
     # With no spread to go by, the units themselves are the independent trials.
     size = 1 / (np.bincount(unit, shares) ** 2).sum()
@@ -57,6 +63,10 @@ def off_policy_accuracy(
         "accuracy": accuracy,
         "accuracy_ci": [float(low), float(high)],
     }
+
+
+def _numbered(names: np.ndarray) -> np.ndarray:
+    return np.unique(names, return_inverse=True)[1]
 
 
 def _weigh(agent: Agent, logged: Trajectory) -> tuple[Tensor, Tensor]:

@@ -21,11 +21,16 @@ def play_specimen(
     key: str,
     box: Box | None,
     early_stop: bool,
-    explore: bool,
+    exploring_seed: int | None,
     watch: Callable[[Decision], None] = lambda decision: None,
 ) -> Event:
-    """The log's `answer` or `unreadable` event. The key seeds any random choice."""
-    generator = torch.Generator().manual_seed(int(key.replace("-", "")))
+    """The log's `answer` or `unreadable` event.
+
+    Args:
+        key: It seeds any random choice, along with `exploring_seed`.
+        exploring_seed: None takes the policy's best action, and a number samples one.
+    """
+    generator = torch.Generator().manual_seed(int(key.replace("-", "")) + (exploring_seed or 0))
     environment = SensorEnvironment(sensor, torch.zeros(1), run.task.looks, repeats=sensor.repeats)
     rule = run.stop_rule if early_stop else None
     try:
@@ -34,7 +39,7 @@ def play_specimen(
             episodes = rollout(
                 run.agent,
                 environment,
-                explore=explore,
+                explore=exploring_seed is not None,
                 stop_rule=rule,
                 generator=generator,
                 watch=watch,

@@ -1,6 +1,5 @@
 """The episodes in acquisition records, as training would have seen them."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +19,11 @@ from activeimg.hardware.live_sensors import LiveSensor, live_sensor
 from activeimg.hardware.pixels import Box
 from activeimg.hardware.records import Event, Record
 from activeimg.runs.run import Run
+from activeimg.runs.split_record import SplitRecord
 from activeimg.tasks.base import Task
 
-HELD_OUT_SHARE = 0.2
+LEARNED = "logged"
+"""In a run's record of patients: the specimens and patients that it learned from in a log."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,13 @@ class EpisodeLog:
     answers: Tensor
     """(N,), the class that was answered at the time."""
 
-    @property
-    def is_held_out(self) -> np.ndarray:
-        """(N,) bool. It depends on the unit's name alone, so it holds as records are added."""
-        return np.array([zlib.crc32(x.encode()) < HELD_OUT_SHARE * 2**32 for x in self.units])
+    def among(self, record: SplitRecord, splits: Sequence[str]) -> np.ndarray:
+        """(N,) bool, whether a specimen or its patient is in some of a run's splits, by name."""
+        classes = (keys for split in splits for keys in record.specimens.get(split, {}).values())
+        index = NameIndex(key.partition(" ")[2] for keys in classes for key in keys)
+        others = {name for split in splits for name in record.patients.get(split, ())}
+        pairs = zip(self.names, self.units, strict=True)
+        return np.array([bool({name, unit} & others or index.find(name)) for name, unit in pairs])
 
 
 def read_log(
@@ -55,7 +59,7 @@ def read_log(
             raise UserError(
                 f"{record.path} holds no choices among patches or a codebook's patterns."
             )
-        sampled = record.read_manifest().get("explore") or logged_by.config.policy == "random"
+        sampled = record.exploring_seed is not None or logged_by.config.policy == "random"
         for events in record.finished_visits():
             if events[-1]["event"] == "answer":
                 episodes.append(_episode(sensor, logged_by.task.looks, record, events, sampled))
@@ -84,7 +88,7 @@ def check_same_sensor(task: Task, logged_by: Run) -> None:
         if ours[key] != theirs[key]:
             raise UserError(
                 f"{key} is {ours[key]}, but the records were acquired with {theirs[key]}. "
-                f"Start from the settings in {logged_by.folder.config}."
+                f"Train from {logged_by.folder.config}, with --policy adaptive."
             )
 
 

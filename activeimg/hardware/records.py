@@ -46,6 +46,11 @@ class Record:
     def id(self) -> str:
         return self.read_manifest()["id"]
 
+    @cached_property
+    def exploring_seed(self) -> int | None:
+        """Each exploring record has its own, so that another pass takes other actions."""
+        return int(self.id, 16) if self.read_manifest().get("explore") else None
+
     def check_free(self, resume: bool) -> None:
         if self.manifest.exists() and not resume:
             raise UserError(

@@ -46,6 +46,12 @@ class GymnasiumQ(ControlQ):
         self._source = environment
         config = load_config(load_config(Config(), overrides=DEFAULTS), overrides=overrides)
         super().__init__(config, NO_DATA)
+        # A function cannot be stored, so `load_from_checkpoint` must be given it again.
+        self.hparams.clear()
+        self.hparams.update(overrides=self.config.model_dump(mode="json"))
+        if isinstance(environment, str):
+            self.hparams.update(environment=environment)
+        self._hparams_name = None
 
     def new_task(self, summary: DataSummary) -> Task:
         seed = derive_seed(self.config.seed, "episodes")

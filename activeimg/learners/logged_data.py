@@ -1,7 +1,8 @@
 """The data modules of the `offline` learner. Their training batches are logged episodes."""
 
-from functools import cached_property
-from itertools import compress
+import zlib
+from functools import cached_property, partial
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,11 @@ import torch
 
 from activeimg.agents.agent import predicting
 from activeimg.agents.policies import RandomPolicy
-from activeimg.data.name_index import NameIndex
 from activeimg.episodes.loop import rollout
 from activeimg.episodes.trajectory import Trajectory
 from activeimg.errors import UserError
 from activeimg.evaluation.outcomes import evaluation_batch_size
-from activeimg.hardware.logged import EpisodeLog, check_same_sensor, read_log
+from activeimg.hardware.logged import LEARNED, EpisodeLog, check_same_sensor, read_log
 from activeimg.learners.batches import (
     Batch,
     EvaluationBatches,
@@ -30,6 +30,7 @@ from activeimg.tasks.choose import new_task
 from activeimg.tasks.summary import DataSummary
 
 MAX_LOG_BYTES = 8e9
+HELD_OUT_SHARE = 0.2
 
 
 def offline_data(config: Config) -> TrainingData:
@@ -77,7 +78,7 @@ class SimulatedLog(SpecimenDataModule):
 
 
 class RecordedLog(TrainingData):
-    """The episodes in acquisition records. A fifth of their specimens or patients is held out."""
+    """The episodes in acquisition records, less the logging run's held-out splits and a fifth."""
 
     @cached_property
     def logged_by(self) -> Run:
@@ -92,10 +93,23 @@ class RecordedLog(TrainingData):
     @cached_property
     def episodes(self) -> EpisodeLog:
         settings = self.config.offline
-        episodes = read_log(settings.records, self.logged_by, settings.labels)
-        if len(set(episodes.is_held_out)) < 2:
+        return read_log(settings.records, self.logged_by, settings.labels)
+
+    @cached_property
+    def is_held_out(self) -> np.ndarray:
+        """(N,) bool. It depends on names alone, so it holds as records are added."""
+        hashes = np.array([zlib.crc32(unit.encode()) for unit in self.episodes.units])
+        splits = SplitRecord.read(self.logged_by.folder.split)
+        held_out = self.episodes.among(splits, ("val", "calibration", "test"))
+        if held_out.all():
+            raise UserError(
+                "The records hold only specimens that the logging run held out, so there is "
+                "nothing to learn from. Acquire others, as with --split train."
+            )
+        held_out |= hashes < HELD_OUT_SHARE * 2**32
+        if len(set(held_out)) < 2:
             raise UserError("The records hold too few specimens or patients to hold some out.")
-        return episodes
+        return held_out
 
     @cached_property
     def rows(self) -> Rows:
@@ -103,37 +117,25 @@ class RecordedLog(TrainingData):
 
     @property
     def training_count(self) -> int:
-        return int((~self.episodes.is_held_out).sum())
+        return int((~self.is_held_out).sum())
 
     def split_record(self) -> SplitRecord:
-        """That of the logging run, with every specimen that is learned from moved to `train`."""
-        record = SplitRecord.read(self.logged_by.folder.split)
-        rows = [
-            (split, label, key)
-            for split, x in record.specimens.items()
-            for label in x
-            for key in x[label]
-        ]
-        index = NameIndex(key.partition(" ")[2] for _, _, key in rows)
-        learned = compress(self.episodes.names, ~self.episodes.is_held_out)
-        used = {found for name in learned for found in index.find(name)}
-        for keys in (keys for split in record.specimens.values() for keys in split.values()):
-            keys.clear()
-        for split, label, key in rows:
-            record.specimens["train" if key.partition(" ")[2] in used else split][label].append(key)
+        """That of the logging run, and the names of all that is learned from."""
+        record, log = SplitRecord.read(self.logged_by.folder.split), self.episodes
+        learned = (compress(names, ~self.is_held_out) for names in (log.names, log.units))
+        record.patients[LEARNED] = sorted(set(chain(*learned)))
         return record
 
     def train_dataloader(self) -> TrainingBatches:
-        return _training_batches(self, self.rows, np.flatnonzero(~self.episodes.is_held_out))
+        return _training_batches(self, self.rows, np.flatnonzero(~self.is_held_out))
 
     def val_dataloader(self) -> EvaluationBatches:
-        held_out = np.flatnonzero(self.episodes.is_held_out)
-        return self.held_out_batches(lambda indices: _take(self.rows, indices), held_out)
+        return self.held_out_batches(partial(_take, self.rows), np.flatnonzero(self.is_held_out))
 
 
 def _training_batches(data: TrainingData, rows: Rows, indices: np.ndarray) -> TrainingBatches:
     labels = rows["labels"].numpy()[indices]
-    return data.training_batches(lambda chosen: _take(rows, chosen), indices, labels)
+    return data.training_batches(partial(_take, rows), indices, labels)
 
 
 def _take(rows: Rows, indices: np.ndarray) -> Batch:

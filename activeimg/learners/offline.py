@@ -22,7 +22,9 @@ class OfflineQ(EpisodeQLearner):
     name = "offline"
 
     def build_training_parts(self) -> None:
-        cast(SupportedPolicy, self.agent.policy).support.fill_(self.config.offline.support)
+        policy = cast(SupportedPolicy, self.agent.policy)
+        policy.support.fill_(self.config.offline.support)
+        policy.epsilon.fill_(self.config.dqn.final_epsilon)  # for `acquire --explore` alone
         super().build_training_parts()
 
     def unpack(self, batch: Sequence[Any]) -> tuple[Any, Tensor]:

@@ -5,6 +5,7 @@ its absorption μ at each of K wavelengths. Zero is clear background.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -35,7 +36,7 @@ def stained_object(images: Tensor, phase_rad: float, wavelengths_nm: Sequence[fl
     side = 2 * round(THICKNESS_BLUR * min(images.shape[2:]) / 2) + 1
     thickness = (2 * _blur(_blur(inside, side), side) - 1).clamp(min=0)
     absorption = -0.5 * images.clamp(MIN_TRANSMITTANCE, 1).log()
-    shares = images.new_tensor(_channel_shares(images.shape[1], wavelengths_nm))
+    shares = _channel_shares(images.shape[1], tuple(wavelengths_nm), images.device).to(images.dtype)
     absorption = torch.einsum("kc,bchw->bkhw", shares, absorption)
     return torch.cat([phase_rad * thickness, absorption], dim=1) * soft_edge
 
@@ -48,12 +49,13 @@ def transmission(maps: Tensor, wavelengths: Tensor, grid: tuple[int, int]) -> Te
     return torch.complex(amplitude * phase.cos(), amplitude * phase.sin())
 
 
-def _channel_shares(channels: int, wavelengths_nm: Sequence[float]) -> np.ndarray:
+@cache  # a captured step may copy nothing from the host
+def _channel_shares(channels: int, wavelengths_nm: Sequence[float], device: torch.device) -> Tensor:
     """(K, channels), interpolating between the image's colours."""
     if channels == 1:
-        return np.ones((len(wavelengths_nm), 1))
-    red_green_blue = np.eye(3)[::-1]
-    return np.stack([np.interp(wavelengths_nm, BLUE_GREEN_RED_NM, x) for x in red_green_blue], 1)
+        return torch.ones(len(wavelengths_nm), 1, device=device)
+    shares = [np.interp(wavelengths_nm, BLUE_GREEN_RED_NM, x) for x in np.eye(3)[::-1]]
+    return torch.tensor(np.stack(shares, 1), device=device)
 
 
 def _blur(maps: Tensor, side: int) -> Tensor:

@@ -25,7 +25,7 @@ class A3cConfig(Section):
 
 
 class DqnConfig(Section):
-    """The `offline` learner reads `target_rate` too."""
+    """The `offline` learner reads `target_rate` and `final_epsilon` too."""
 
     replay_megabytes: float = Field(default=100, gt=0, le=64_000)
     updates: int = Field(default=1, ge=1, le=1024)

@@ -24,6 +24,8 @@ class EndoscopeTask(Task):
 
     def __init__(self, config: TaskConfig, summary: DataSummary) -> None:
         super().__init__(config, summary)
+        if config.budget < 2:
+            raise UserError("The endoscope needs a budget of at least 2 moves.")
         self.camera = PatchSensor(summary.shape, WINDOW, MOVE)
         self.looks, self.preview_acquisitions = config.budget, 1
         self.full_samples = math.prod(summary.shape[1:])

@@ -79,7 +79,7 @@ def acquire(
         with record.writing(), results.kept_current(), view as shown:
             for key, site in survey.remaining(sensor.finding_light, limit):
                 with survey.visit(key, site) as visit:
-                    result = _play(run, sensor, visit, early_stop, explore, shown)
+                    result = _play(run, sensor, visit, early_stop, shown)
                 results.add(result)
     return totals(record)
 
@@ -89,7 +89,6 @@ def _play(
     sensor: LiveSensor,
     visit: Visit,
     early_stop: bool,
-    explore: bool,
     view: LiveView | None,
 ) -> Event:
     def watch(decision: Decision) -> None:
@@ -102,7 +101,14 @@ def _play(
         view.begin(visit.site.name)
         visit.on_frame = view.show_frame
     result = play_specimen(
-        run, sensor, visit.expose, visit.key, visit.site.box, early_stop, explore, watch
+        run,
+        sensor,
+        visit.expose,
+        visit.key,
+        visit.site.box,
+        early_stop,
+        visit.record.exploring_seed,
+        watch,
     )
     result = {"file": visit.site.name, "acquisitions": len(visit.frames), **result}
     visit.note(**result)

@@ -9,8 +9,9 @@ import torch
 
 from activeimg.errors import UserError
 from activeimg.evaluation.off_policy import off_policy_accuracy
-from activeimg.hardware.logged import check_same_sensor, read_log
+from activeimg.hardware.logged import LEARNED, check_same_sensor, read_log
 from activeimg.runs.run import Run, load_run
+from activeimg.runs.split_record import SplitRecord
 
 
 def estimate(
@@ -23,7 +24,7 @@ def estimate(
 ) -> dict[str, Any]:
     """Estimate a run's accuracy at the full budget, without playing it.
 
-    A run that learned from records is scored only on the specimens that such learning holds out.
+    Specimens and patients that the run has learned from are left out.
 
     Args:
         records: What `acquire` wrote.
@@ -40,7 +41,12 @@ def estimate(
     log = read_log([records] if isinstance(records, str | Path) else records, logged_by, labels)
     if run.task.looks != logged_by.task.looks or getattr(run.task, "pattern_names", 0) == []:
         raise UserError(f"The {run.config.policy} policy does not choose among the logged actions.")
-    chosen = np.flatnonzero(log.is_held_out | (not run.config.offline.records))
+    chosen = np.flatnonzero(~log.among(SplitRecord.read(run.folder.split), ("train", LEARNED)))
+    if not len(chosen):
+        raise UserError("The run has learned from every specimen in these records. Log others.")
     logged, truth = log.trajectory.select(torch.from_numpy(chosen)), log.labels[chosen]
-    result = off_policy_accuracy(run.agent, logged, truth, np.array(log.units)[chosen].tolist())
-    return result | {"logged_accuracy": float((log.answers[chosen] == truth).float().mean())}
+    specimens, units = (np.array(x)[chosen] for x in (log.names, log.units))
+    return off_policy_accuracy(run.agent, logged, truth, specimens, units) | {
+        "n_left_out": len(log.names) - len(chosen),
+        "logged_accuracy": float((log.answers[chosen] == truth).float().mean()),
+    }

@@ -35,13 +35,13 @@ def replay(
     sensor, count, different = live_sensor(run, stored.read_rig()), 0, []
     for events in stored.finished_visits():
         count += 1
-        if not _agrees(run, sensor, stored, events, manifest):
+        if not _agrees(run, sensor, stored, events, manifest["early_stop"]):
             different.append(events[0]["name"])
     return {"n": count, "different": different}
 
 
 def _agrees(
-    run: Run, sensor: LiveSensor, record: Record, events: list[Event], manifest: Event
+    run: Run, sensor: LiveSensor, record: Record, events: list[Event], early_stop: bool
 ) -> bool:
     visit, requests = events[0], [event for event in events if event["event"] == "frame"]
     exposures = zip(requests, record.read_frames(visit["file"]) if requests else [], strict=False)
@@ -61,8 +61,8 @@ def _agrees(
             expose,
             visit["key"],
             box,
-            manifest["early_stop"],
-            manifest.get("explore", False),
+            early_stop,
+            record.exploring_seed,
         )
     except _DivergedError:
         return False

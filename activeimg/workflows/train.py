@@ -58,6 +58,8 @@ def train(
     """
     choices = {"seed": seed, "budget": budget, "policy": policy, "learner": learner}
     config = with_launched_devices(load_config(config, data=data, overrides=overrides, **choices))
+    if config.offline.logged_by is not None:
+        config = _with_logged_data(config, RunFolder(config.offline.logged_by))
     folder, writes = RunFolder(out), is_writer(config)
     # The other ranks may find the folder as the writer has just left it.
     resuming = (writes or resume) and check_destination(folder, config, resume, overwrite)
@@ -100,6 +102,13 @@ def train(
         run = load_run(folder.path, allow_import=True)
         log_run(logger, run)
     return run
+
+
+def _with_logged_data(config: Config, logged_by: RunFolder) -> Config:
+    """A run that learns from records is evaluated on the logging run's data and splits."""
+    logged_by.read_manifest()
+    theirs = logged_by.read_config().data
+    return load_config(config, data=config.data.path, overrides={"data": theirs.model_dump()})
 
 
 def _claim(

@@ -75,6 +75,8 @@ def test_dqn_learns_the_endoscope_and_other_commands_say_what_it_lacks(tmp_path)
     control = scores["baselines"]["cue-free"]
     assert scores["success_rate"] > control["success_rate"] + 0.25
     assert 1 <= scores["path_ratio"] < control["path_ratio"]
+    with pytest.raises(UserError, match="Leave out --data"):
+        activeimg.evaluate(run, data=tmp_path)
     for attempt in (
         lambda: activeimg.predict(run, np.zeros((1, 3, 60, 60), np.uint8)),
         lambda: activeimg.acquire(run, scope="virtual", out=tmp_path / "record"),
@@ -121,6 +123,13 @@ def test_the_network_takes_ataris_frames(shape):
     learner = fitted(activeimg.GymnasiumQ(lambda: Screen(shape), sizes), 100)
     assert learner.agent.memory.body[0].weight.shape[1:] == (4, 8, 8)
     assert learner.returns(10) == [1] * 10
+
+
+def test_its_checkpoint_opens_with_its_settings(tmp_path):
+    learner = fitted(activeimg.GymnasiumQ("CartPole-v1", {"agent.width": 16}), 2)
+    learner.trainer.save_checkpoint(tmp_path / "pole.ckpt")
+    opened = activeimg.GymnasiumQ.load_from_checkpoint(tmp_path / "pole.ckpt", weights_only=True)
+    assert opened.returns(3) == learner.returns(3)
 
 
 def test_continuous_actions_are_refused():

@@ -93,9 +93,13 @@ def config(request, marked_folder, bar_folder):
         sensor = {"preview": 4, "scales": 2, "patch": 4}
         return small_config(data__path=marked_folder, sensor=sensor, augment=limits)
     limits |= {"led_brightness": 0.1, "led_shift_mm": 0.2}
-    reuse = 8 if request.param == "leds" else 1
+    reuse, model = (8, "phase") if request.param == "leds" else (1, "stain")
     return led_config(
-        data__path=bar_folder, augment=limits, stop__rule="learned", training__stack_reuse=reuse
+        data__path=bar_folder,
+        augment=limits,
+        stop__rule="learned",
+        training__stack_reuse=reuse,
+        specimen__model=model,
     )
 
 

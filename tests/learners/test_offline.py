@@ -19,6 +19,7 @@ from activeimg.episodes.loop import rollout
 from activeimg.evaluation.off_policy import off_policy_accuracy
 from activeimg.hardware.logged import read_log
 from activeimg.runs.inputs import open_inputs
+from activeimg.runs.split_record import SplitRecord
 from activeimg.tasks.signpost import solve_signpost
 
 
@@ -93,8 +94,10 @@ def test_repeats_of_few_units_widen_the_interval(scripted):
     logged.probabilities.copy_(nn.functional.one_hot(logged.actions, 9))
     arguments = agent(Script(False)), logged.select(repeats), labels[repeats]
     alone = off_policy_accuracy(*arguments)["accuracy_ci"]
-    shared = off_policy_accuracy(*arguments, [str(n) for n in repeats.tolist()])["accuracy_ci"]
+    shared = off_policy_accuracy(*arguments, units=repeats.numpy())["accuracy_ci"]
     assert np.ptp(shared) > 4 * np.ptp(alone)
+    with pytest.raises(UserError, match="worth 30 of"):
+        off_policy_accuracy(*arguments, specimens=repeats.numpy())
 
 
 def test_a_log_that_is_too_small_or_never_takes_the_action_is_refused(scripted):
@@ -160,16 +163,32 @@ def test_it_learns_from_a_record_and_a_table_without_the_specimens(
 
     scores = activeimg.evaluate(learned)
     assert scores["accuracy"] > 0.8
-    # Test specimens that were learned from have left the test split.
-    assert 0 < scores["n"] < activeimg.evaluate(run)["n"] / 2
-    with pytest.raises(UserError, match="an estimate needs 100"):
-        activeimg.estimate(learned, record, logged_by=run)
+    assert scores["n"] == activeimg.evaluate(run)["n"]
+    splits = SplitRecord.read(learned.folder.split)
+    trained_on = {key.partition(" ")[2] for x in splits.specimens["train"].values() for key in x}
+    assert len(splits.patients["logged"]) > 60 and set(splits.patients["logged"]) < trained_on
 
     logger = str(run.folder.path)
-    assert main(["estimate", logger, str(record), "--logged-by", logger, "--json"]) == 0
+    command = ["estimate", logger, str(record), "--logged-by", logger, "--json"]
+    assert main(command) == 2
+    assert "72 logged episodes are worth 72" in capsys.readouterr().err
+    monkeypatch.setattr("activeimg.evaluation.off_policy.LEAST_EFFECTIVE_SIZE", 50)
+    assert main(command) == 0
     own = json.loads(capsys.readouterr().out)
     assert own["accuracy"] == pytest.approx(own["logged_accuracy"])
-    assert own["effective_n"] == pytest.approx(180)
+    assert (own["n"], own["n_left_out"]) == (72, len(trained_on))
+
+
+def test_another_pass_explores_anew_and_the_test_split_is_not_learned_from(recorded, tmp_path):
+    run, records = recorded[0], [tmp_path / "first", tmp_path / "second"]
+    for record in records:
+        activeimg.acquire(run, scope="virtual", out=record, explore=True, limit=12)
+    first, second = (read_log([record], run, None).trajectory.actions for record in records)
+    assert not torch.equal(first, second)
+    offline = {"offline": {"records": records, "logged_by": run.folder.path}}
+    job = {"policy": "adaptive", "learner": "offline", "overrides": offline}
+    with pytest.raises(UserError, match="nothing to learn from"):
+        activeimg.train(run.folder.config, out=tmp_path / "run", **job)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,8 @@ def test_too_few_patients_are_reported_before_and_after_training(marked_folder, 
 
     folder = RunFolder(tmp_path)
     folder.create(data.config)
-    run = finish_run(folder, ActorCritic(data.config, data.summary), data)
+    finish_run(folder, ActorCritic(data.config, data.summary), data)
+    run = activeimg.load_run(tmp_path)
 
     assert run.stop_guarantee["statement"] in caplog.text
     assert (run.stop_guarantee["guaranteed"], run.stop_guarantee["bound"]) == (False, 0.394)
@@ -100,7 +101,8 @@ def test_a_run_without_held_out_data_promises_nothing(guarantee, threshold, tmp_
         RunFolder(tmp_path),
     )
     folder.create(learner.config)
-    run = finish_run(folder, learner, None)
+    finish_run(folder, learner, None)
+    run = activeimg.load_run(tmp_path)
     assert (run.stop_rule.confidence, run.stop_guarantee["guaranteed"]) == (threshold, False)
 
 
@@ -108,5 +110,6 @@ def test_an_agent_without_a_classifier_gives_a_run_that_loads(tmp_path):
     config = activeimg.load_config("endoscope")
     folder = RunFolder(tmp_path)
     folder.create(config)
-    run = finish_run(folder, new_learner(config, summary((3, 64, 64))), None)
+    finish_run(folder, new_learner(config, summary((3, 64, 64))), None)
+    run = activeimg.load_run(tmp_path)
     assert (run.agent.classifier, run.stop_guarantee["guaranteed"]) == (None, False)
