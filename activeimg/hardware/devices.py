@@ -1,14 +1,11 @@
 """Opening the devices that a scope file names."""
 
-import runpy
-import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 from activeimg.errors import UserError
 from activeimg.hardware.protocol import Instrument, Lights
 from activeimg.hardware.scope import ScopeConfig
+from activeimg.tasks.own_code import import_named
 
 METHODS = ("describe", "light", "dark", "snap", "close")
 
@@ -20,24 +17,11 @@ def opener(scope: ScopeConfig, instrument: Instrument | None) -> Callable[[], In
             raise UserError("An instrument was passed, but the scope names one too. Drop either.")
         return lambda: _with_methods(instrument)
     if scope.instrument is not None:
-        factory = users_function(scope.instrument)
+        factory = import_named(scope.instrument)
         return lambda: _with_methods(factory())
     if scope.micro_manager is None:
         raise UserError("The scope names no devices. Add micro_manager, instrument or virtual.")
     return lambda: _open_micro_manager(scope)
-
-
-def users_function(reference: str) -> Callable[..., Any]:
-    """Run the user's file, and return what `file.py:name` names in it."""
-    file, _, name = reference.rpartition(":")
-    if not Path(file).is_file():
-        raise UserError(f"'{reference}' must be FILE.py:NAME, with a file that exists.")
-    if (folder := str(Path(file).absolute().parent)) not in sys.path:
-        sys.path.append(folder)  # as for a script, its neighbours can be imported
-    function = runpy.run_path(file).get(name)
-    if not callable(function):
-        raise UserError(f"{file} defines no function or class named '{name}'.")
-    return function
 
 
 def _with_methods(instrument: Instrument) -> Instrument:
@@ -56,7 +40,7 @@ def _open_micro_manager(scope: ScopeConfig) -> Instrument:
     if scope.illuminate is not None:
         lights = IlluminateArray(scope.illuminate)
     elif (own := scope.light_function) is not None:
-        lights = FunctionLights(users_function(own.function), own.count, own.levels, own.colours)
+        lights = FunctionLights(import_named(own.function), own.count, own.levels, own.colours)
     try:
         return MicroManager(scope.micro_manager, lights)
     except BaseException:

@@ -10,7 +10,7 @@ from activeimg.data.image_arrays import holds_images
 from activeimg.data.label_tables import is_table
 from activeimg.errors import UserError
 from activeimg.evaluation.held_out import SPLITS, choose_specimens
-from activeimg.hardware.devices import opener, users_function
+from activeimg.hardware.devices import opener
 from activeimg.hardware.guard import Guard, guarded
 from activeimg.hardware.protocol import Instrument
 from activeimg.hardware.scope import ScopeConfig
@@ -23,6 +23,7 @@ from activeimg.runs.resolve import load_config
 from activeimg.runs.run import Run, load_run
 from activeimg.tasks.base import Task
 from activeimg.tasks.choose import new_task
+from activeimg.tasks.own_code import import_named
 from activeimg.tasks.summary import DataSummary
 
 Model = Run | Config
@@ -105,7 +106,7 @@ def read_places(
         sites = [checked_site(site) for site in positions]
     if sites == []:
         raise UserError("The list of positions is empty.")
-    found_by = users_function(detector) if isinstance(detector, str) else detector
+    found_by = import_named(detector) if isinstance(detector, str) else detector
     return sites, found_by
 
 

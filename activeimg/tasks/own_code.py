@@ -19,8 +19,10 @@ def import_named(reference: str) -> Callable[..., Any]:
         raise UserError(
             f"'{reference}' must be MODULE:NAME, or FILE.py:NAME with a file that exists."
         )
-    with blaming(f"{place} could not be imported"):
-        module = _run(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+    is_file = place.endswith(".py")
+    advice = "" if is_file else "Install it, or name its file, as in FILE.py:NAME."
+    with blaming(f"{place} could not be imported", advice):
+        module = _run(Path(place)) if is_file else importlib.import_module(place)
     found = getattr(module, name, None)
     if not callable(found):
         raise UserError(f"{place} defines no function or class named '{name}'.")
