@@ -18,6 +18,17 @@ def thresholds_down_to(lowest: float) -> list[ConfidenceStop]:
     return [ConfidenceStop(round(float(x), 6)) for x in thresholds if x >= lowest]
 
 
+def spares_rare_answers(outcomes: Outcomes, rule: StopRule, tolerance: float) -> bool:
+    """Whether no class loses more of its full-budget answers than an even share of classes could.
+
+    A tolerance of 2% alone would let a rule drop every answer of a class that is rarer than that.
+    """
+    answers, classes = outcomes.probabilities.argmax(2), outcomes.probabilities.shape[2]
+    early, full = answers[np.arange(len(answers)), outcomes.stop_steps(rule)], answers[:, -1]
+    lost, given = (np.bincount(x, minlength=classes) for x in (full[early != full], full))
+    return bool((lost <= classes * tolerance * given).all())
+
+
 def calibrate_stop(
     outcomes: Outcomes, tolerance: float, learned: Iterable[StopRule] = ()
 ) -> StopRule:
@@ -35,7 +46,8 @@ def calibrate_stop(
 
     def is_tolerated(rule: StopRule) -> bool:
         early = answers[np.arange(count), outcomes.stop_steps(rule)]
-        return bool((early != answers[:, -1]).sum() <= max(allowed, 0))
+        differing = (early != answers[:, -1]).sum()
+        return bool(differing <= max(allowed, 0)) and spares_rare_answers(outcomes, rule, tolerance)
 
     lowest = UNCALIBRATED.confidence if allowed < 0 else 0
     thresholds = thresholds_down_to(lowest)

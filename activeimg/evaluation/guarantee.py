@@ -14,7 +14,13 @@ import numpy as np
 
 from activeimg.agents.stopping import StopRule
 from activeimg.errors import UserError
-from activeimg.evaluation.calibration import NEVER, UNCALIBRATED, calibrate_stop, thresholds_down_to
+from activeimg.evaluation.calibration import (
+    NEVER,
+    UNCALIBRATED,
+    calibrate_stop,
+    spares_rare_answers,
+    thresholds_down_to,
+)
 from activeimg.evaluation.outcomes import Outcomes
 from activeimg.evaluation.risk import Units, units_needed
 from activeimg.tasks.stop_settings import StopConfig
@@ -147,18 +153,21 @@ def choose_stop(
         return _never_differs(goal, given or NEVER)
     if given is not None:
         return _tested(goal, outcomes, given, "the stop rule was set by hand and fails its test")
-    if goal.is_too_small and goal.wanted is None:
-        # The number of units fixes this limit in advance: just the rules with no failure pass it.
-        cautious = thresholds_down_to(UNCALIBRATED.confidence)
-        faultless = takewhile(lambda x: not goal.failures(outcomes, x).any(), cautious)
-        return _tested(goal, outcomes, [NEVER, *faultless][-1])
+    level, settles_for_less = goal.level, goal.is_too_small and goal.wanted is None
 
-    level = goal.level
-    rules = [NEVER, *thresholds_down_to(BEFORE_LEARNED if learned else 0), *learned]
-    passed = takewhile(
-        lambda x: goal.units.shows(goal.failures(outcomes, x), goal.limit, level), rules
-    )
-    rule = [NEVER, *passed][-1]
+    def passes(rule: StopRule) -> bool:
+        failed = goal.failures(outcomes, rule)
+        if settles_for_less:
+            # The number of units fixes a limit in advance, which just the faultless rules pass.
+            return not failed.any()
+        # Ending the sequence sooner keeps its guarantee.
+        is_even = goal.wanted is not None or spares_rare_answers(outcomes, rule, goal.limit)
+        return is_even and goal.units.shows(failed, goal.limit, level)
+
+    rules = [*thresholds_down_to(BEFORE_LEARNED if learned else 0), *learned]
+    if settles_for_less:
+        rules = [*thresholds_down_to(UNCALIBRATED.confidence)]
+    rule = [NEVER, *takewhile(passes, [NEVER, *rules])][-1]
     if rule == NEVER and goal.wanted is None:
         return _never_differs(goal, rule)
     return _tested(

@@ -82,7 +82,10 @@ def finish_run(folder: RunFolder, learner: Learner, data: SpecimenDataModule | N
 
 def check_stop_settings(config: Config, data: SpecimenDataModule | None) -> None:
     """Before training, refuse what the data cannot give, and say if it is too small."""
-    if data is not None and (goal := goal_of_split(config.stop, data)).is_too_small:
+    if data is None or not (goal := goal_of_split(config.stop, data)).is_too_small:
+        return
+    can_stop = len(data.task.acquisitions_by_step) > 1 and config.stop.confidence != 1
+    if can_stop or goal.wanted is not None:
         log.info(
             "The data is too small for the guarantee: %s, which can show at best %s. Add data, "
             "or raise data.calibration_fraction.",

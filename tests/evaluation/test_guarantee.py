@@ -100,6 +100,22 @@ def test_one_percent_at_95_needs_299_units(per_patient):
     assert "at most 1.01% of" in too_few["statement"]
 
 
+@pytest.mark.parametrize("guarantee", [0.95, None])
+def test_a_tolerance_is_not_spent_on_dropping_a_rare_class(guarantee):
+    ill = np.full((2000, 2), 0.02)  # the first look shows nothing
+    ill[:20, 1] = 0.99
+    outcomes = Outcomes(np.stack([ill, 1 - ill], 2), None, None, None)
+    rule, record = choose(outcomes, tolerance=0.02, guarantee=guarantee)
+    assert outcomes.stop_steps(rule)[:20].all()
+    assert record["guaranteed"] == bool(guarantee)
+
+
+def test_a_run_that_never_stops_needs_no_units():
+    outcomes = Outcomes(np.tile([[1.0, 0], [0, 1]], (16, 1, 1)), None, None, None)
+    rule, record = choose(outcomes, tolerance=0.02, guarantee=0.95)
+    assert (rule, record["guaranteed"], record["bound"]) == (NEVER, True, 0)
+
+
 def test_copies_of_an_image_count_once():
     _, record = choose(steady(400), digests=["a", "b"] * 200, tolerance=0.01, guarantee=0.95)
     assert (record["guaranteed"], record["units"]) == (False, 2)

@@ -49,6 +49,7 @@ def test_five_patients_who_each_favour_a_policy_at_random_seldom_give_a_claim(mo
 
 def wandering_beliefs(count, seed):
     log_odds = np.random.default_rng(seed).normal(1.2, 1.6, (count, 6)).cumsum(1)
+    log_odds[::2] *= -1  # classes of one size
     first = 1 / (1 + np.exp(-log_odds))
     return Outcomes(np.stack([first, 1 - first], 2), None, None, None)
 
