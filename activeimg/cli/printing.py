@@ -55,6 +55,8 @@ def show(command: str, result: Mapping[str, Any], options: Mapping[str, Any]) ->
             _show_scores(result)
             if result["verdict"]:
                 print(result["verdict"])
+            if notice := text.threshold_notice(result):
+                print(notice)
             print(f"Wrote {Path(options['out'], 'report.html')}")
 
 
@@ -119,7 +121,8 @@ def _show_evaluation(score: Mapping[str, Any]) -> None:
     if len(score["classes"]) <= CONFUSED_CLASSES_SHOWN:
         _show_titled(score_tables.confusion_table(score))
     steps = ", ".join(f"{accuracy:.2%}" for accuracy in score["accuracy_by_step"])
-    print(f"Accuracy after each acquisition: {steps}")
+    if score_tables.can_stop(score):
+        print(f"Accuracy after each acquisition: {steps}")
     classes = (f"{name} {share:.1%}" for name, share in score["accuracy_by_class"].items())
     print(f"Accuracy by class: {', '.join(classes)}")
     frame, taken = score["full_frame_seconds"], score["early_stop"]["mean_seconds"]
@@ -138,8 +141,9 @@ def _show_scores(comparison: Mapping[str, Any]) -> None:
         _show_titled(table)
     if notice := text.optics_notice(first):
         print(notice)
-    if guarantee := first["early_stop"]["guarantee"]:
-        print(f"The stop rule of {first['policy']}: {guarantee['statement']}")
+    if guarantee := score_tables.stated_guarantee(first):
+        whose = first["policy"] + ", in the first fold" * bool(folds)
+        print(f"The stop rule of {whose}: {guarantee}")
 
 
 def _show_titled(table: score_tables.Table) -> None:

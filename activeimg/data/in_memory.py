@@ -11,9 +11,11 @@ from zipfile import ZipFile
 import numpy as np
 
 from activeimg.data.array_labels import label_texts
-from activeimg.data.array_values import channels_first
+from activeimg.data.array_values import channels_first, choose_depth
 from activeimg.data.cache import cache_root, partial_folder, publish, writing_cache
 from activeimg.data.image_arrays import MAX_IMAGES, named_labels
+from activeimg.data.preprocess import preprocess
+from activeimg.data.specimens import Preprocessing
 from activeimg.errors import UserError
 
 Data = Any
@@ -52,6 +54,15 @@ def data_path(data: Data) -> str:
     return str(entry / FILE_NAME)
 
 
+def read_items(items: Iterable[Any], trained: Preprocessing) -> Iterator[np.ndarray]:
+    """Images, or a data set's items, as (C, H, W) arrays read as a run's training images were."""
+    for number, item in enumerate(items):
+        is_labelled = isinstance(item, tuple | list | Mapping)
+        image = _pixels(_fields(item)[0] if is_labelled else item, number)
+        _, convert = choose_depth([image], image.dtype, trained.dtype, f"item {number}")
+        yield preprocess(convert(image), trained, f"Image {number}")
+
+
 def _gather(data: Data, pixels: IO[bytes]) -> tuple[np.dtype, dict[str, np.ndarray]]:
     """Write the pixels end to end, and return their type and the other arrays of the file."""
     dtypes, shapes, labels, patients = set(), [], [], []
@@ -86,6 +97,11 @@ def _items(data: Data) -> Iterator[Any]:
         if None in lengths or len(set(lengths)) > 1:
             raise UserError(f"The arrays have the lengths {lengths}, not one length. {ACCEPTED}")
         return zip(*data, strict=True)
+    return iterate(data)
+
+
+def iterate(data: Data) -> Iterator[Any]:
+    """A map-style Dataset too, which need not raise IndexError at its end."""
     if isinstance(data, Iterable):
         return iter(data)
     if hasattr(data, "__getitem__") and hasattr(data, "__len__"):

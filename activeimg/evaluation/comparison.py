@@ -69,7 +69,9 @@ def _findings(trials: Mapping[str, Trials], design: str) -> dict[str, Any]:
 
     def point(policy: Trials, choices: np.ndarray, before: np.ndarray) -> dict[str, Any]:
         correct, spent = policy.at(choices)
-        change = gain(correct, fixed.correct())
+        change = paired_difference(
+            correct, fixed.correct(), groups, strata, same_runs=policy is fixed
+        )
         return {
             "accuracy": mean_of(correct, strata),
             "spent": float(spent.mean()),
@@ -86,7 +88,8 @@ def _findings(trials: Mapping[str, Trials], design: str) -> dict[str, Any]:
     # A bolder threshold alone would save too. Adapting must beat the design at the same spending.
     like_for_like = gain(adaptive.at(adapts)[0], fixed.correct_when_spending(spending))
     at_full_budget = gain(adaptive.correct(), fixed.correct())
-    saves = is_gain(adapting["saving"]) and is_gain(like_for_like)
+    looks_again = bool(adapts.any())  # a policy that answers at once has adapted to nothing
+    saves = looks_again and is_gain(adapting["saving"]) and is_gain(like_for_like)
     pays = saves or is_gain(at_full_budget)
 
     leader = "adaptive" if pays else design

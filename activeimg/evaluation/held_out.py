@@ -39,6 +39,8 @@ class Evaluation:
     """Where there are two classes."""
     on_whole_images: float | None = None
     """The accuracy of a `classifier.model` that is shown every pixel."""
+    caveats: tuple[str, ...] = ()
+    """Why these specimens may flatter the run, or are not all that were given."""
 
     @classmethod
     def pool(cls, folds: Sequence[Self]) -> Self:
@@ -101,9 +103,7 @@ def score_run(
             its name.
     """
     check_detection(run.classes, prevalence, positive)
-    if split not in SPLITS:
-        raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
-    record, specimens, trained_on = _open_data(run, data)
+    record, specimens, trained_on = _open_data(run, data, split)
     labels = labels_of_run(specimens, run.classes)
     split, indices = _choose(record, specimens, split, len(trained_on))
     n_trained_on = int(np.isin(indices, trained_on).sum()) if len(record) else None
@@ -117,14 +117,17 @@ def score_run(
     scored = _score(run, specimens, indices)
     whole = whole_image_accuracy(run, specimens.images, labels, indices)
     evaluation = Evaluation(run, specimens, indices, split, n_trained_on, scored, detection, whole)
-    for caveat in _caveats(evaluation, record):
+    evaluation = replace(evaluation, caveats=tuple(_caveats(evaluation, record)))
+    for caveat in evaluation.caveats:
         log.warning(caveat)
+    if missed := [name for name, score in evaluation.accuracy_by_class().items() if score == 0]:
+        log.warning("%s gets no specimen of %s right.", run.config.policy, ", ".join(missed))
     return evaluation
 
 
 def choose_specimens(run: Run, data: Data | None, split: str) -> tuple[Specimens, np.ndarray]:
     """The data that `score_run` would read, and the indices that it would play."""
-    record, specimens, trained_on = _open_data(run, data)
+    record, specimens, trained_on = _open_data(run, data, split)
     return specimens, _choose(record, specimens, split, len(trained_on))[1]
 
 
@@ -135,26 +138,27 @@ def _score(run: Run, specimens: Specimens, indices: np.ndarray) -> Scored:
     return Scored(outcomes, labels, groups, run.stop_rule, run.task)
 
 
-def _open_data(run: Run, data: Data | None) -> tuple[SplitRecord, Specimens, np.ndarray]:
+def _open_data(
+    run: Run, data: Data | None, split: str
+) -> tuple[SplitRecord, Specimens, np.ndarray]:
     """The last result is the indices of the specimens that the run was trained on."""
+    if split not in SPLITS:
+        raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
     record = SplitRecord.read(run.folder.split)
     specimens = _load(run, _data_config(run, data, knows_its_data=len(record) > 0))
     return record, specimens, record.locate("train", specimens)[0]
 
 
 def _caveats(evaluation: Evaluation, record: SplitRecord) -> Iterator[str]:
-    """Reasons why the accuracy may say less than it seems to."""
     patients = set(evaluation.scored.groups or ()) & set(record.patients.get("train", ()))
     if evaluation.n_trained_on is None:
         yield "The run has no record of its training images, so any among these go unnoticed."
     elif evaluation.n_trained_on:
-        yield f"{evaluation.n_trained_on} of these specimens were used in training."
+        yield f"{evaluation.n_trained_on:,} of these specimens were used in training."
     elif patients:
         yield f"{len(patients)} of these patients have the same names as training patients."
-    if evaluation.split != "all" and (added := len(evaluation.specimens) - len(record)) > 0:
+    if evaluation.split != "all" and (added := record.count_unknown(evaluation.specimens)):
         yield f"{added} images were added after training. They are in no split, and not scored."
-    if missed := [name for name, score in evaluation.accuracy_by_class().items() if score == 0]:
-        yield f"{evaluation.run.config.policy} gets no specimen of {', '.join(missed)} right."
 
 
 def _load(run: Run, config: DataConfig) -> Specimens:

@@ -35,12 +35,16 @@ def accuracy_interval(
 
 
 def difference_interval(
-    first: np.ndarray, second: np.ndarray, groups: Groups = None, strata: np.ndarray | None = None
+    first: np.ndarray,
+    second: np.ndarray,
+    groups: Groups = None,
+    strata: np.ndarray | None = None,
+    same_runs: bool = False,
 ) -> Interval:
     """For the paired difference between two sets of flags, or of shares, on the same specimens.
 
     It is Agresti and Min's (2005) interval, which stays wide when there are few specimens or
-    few disagreements.
+    few disagreements. With `same_runs`, the luck of each seed is in both, and cancels.
     """
     differences = np.atleast_2d(first).mean(0) - np.atleast_2d(second).mean(0)
     mean, count = _by_stratum(differences, strata)
@@ -51,7 +55,8 @@ def difference_interval(
     variance = ((square * count + 2 * added) / total - centre**2) / total
     half = Z * variance.sum() ** 0.5 / len(count)
     interval = _widen((centre.mean() - half, centre.mean() + half), differences, groups, strata)
-    return _within(_cover_seeds(interval, mean.mean(), [first, second], strata), -1, 1)
+    varying = [first.astype(float) - second] if same_runs else [first, second]
+    return _within(_cover_seeds(interval, mean.mean(), varying, strata), -1, 1)
 
 
 def auc_and_interval(

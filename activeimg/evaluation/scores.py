@@ -132,13 +132,12 @@ class Scored:
 
     def _accuracy(self, early: bool) -> dict[str, Any]:
         beliefs, correct = self.beliefs(early), self.correct(early)
-        confidences = self._at_end(self.outcomes.confidences, early)
         confusion = np.zeros((beliefs.shape[1],) * 2, int)
         np.add.at(confusion, (self.labels, beliefs.argmax(1)), 1)
         return {
             **accuracies(correct, self.labels, self.groups),
             "confusion": confusion.tolist(),
-            "calibration_error": calibration_error(confidences, correct),
+            "calibration_error": calibration_error(self.confidences(early), correct),
         }
 
 
@@ -163,14 +162,16 @@ def paired_difference(
     groups: Groups,
     strata: np.ndarray | None = None,
     scale: float = 1.0,
+    same_runs: bool = False,
 ) -> dict[str, Any]:
     """The mean of `first` less that of `second`, on the same specimens.
 
     Args:
         first, second: (N,) or (seeds, N) flags, or amounts from 0 to `scale`.
         strata: The labels, for a difference in balanced accuracy.
+        same_runs: Whether both come from one policy's runs, so that the seeds are paired too.
     """
-    low, high = difference_interval(first / scale, second / scale, groups, strata)
+    low, high = difference_interval(first / scale, second / scale, groups, strata, same_runs)
     return {
         "difference": mean_of(first, strata) - mean_of(second, strata),
         "ci": [low * scale, high * scale],

@@ -13,6 +13,7 @@ from activeimg.reporting import text
 from activeimg.reporting.answer_charts import MOST_NAMED, Patient, patient_chart, patients_of
 from activeimg.reporting.figure_files import result_charts, save_figures
 from activeimg.reporting.figures import as_svg
+from activeimg.reporting.score_tables import stated_guarantee
 from activeimg.reporting.viewer import data_url, viewer_data
 
 PATIENTS_LISTED = 200
@@ -50,7 +51,10 @@ def write_report(
         seeds=comparison.get("seeds", ()),
         folds=comparison.get("folds"),
         optics_notice=text.optics_notice(shown.summary),
+        caveats=shown.caveats,
         verdict=comparison.get("verdict"),
+        threshold_notice=text.threshold_notice(comparison),
+        guarantee=stated_guarantee(shown.summary),
         tables=text.tables(comparison),
         charts={chart.name: data_url(as_svg(chart.figure), "svg+xml") for chart in charts},
         classes=(CLASS_HEADER, _class_rows(shown)),

@@ -43,7 +43,9 @@ class Episode:
     """(C, H, W). For a stack, the mean of its frames."""
     steps: list[Step]
     beliefs: np.ndarray
-    """(steps, classes)."""
+    """(steps, classes). The largest is the answer."""
+    confidences: np.ndarray
+    """(steps,), the chance that each answer is right."""
     stop: int
     """The index of the step at which the stop rule answered."""
 
@@ -54,6 +56,16 @@ class Episode:
     @property
     def correct(self) -> bool:
         return self.answer == self.label
+
+    @property
+    def chances(self) -> np.ndarray:
+        """`beliefs`, less the narrow lead that keeps a rare class the answer."""
+        chances = self.beliefs.copy()
+        for row, confidence in zip(chances, self.confidences, strict=True):
+            if not np.isclose(confidence, row[answer := row.argmax()]):
+                row *= (1 - confidence) / (1 - row[answer])
+                row[answer] = confidence
+        return chances
 
     @property
     def contenders(self) -> list[int]:
@@ -97,6 +109,7 @@ def sample_episodes(evaluation: Evaluation) -> Iterator[Episode]:
                 image=image,
                 steps=steps,
                 beliefs=scored.outcomes.probabilities[row],
+                confidences=scored.outcomes.confidences[row],
                 stop=int(scored.stop_steps[row]),
             )
 

@@ -16,7 +16,10 @@ def tables(comparison: Result) -> list[Table]:
     scores, seeds = comparison["policies"], comparison.get("seeds", ())
     first = next(iter(scores.values()))
     note = f", seed {seeds[0]}" if len(seeds) > 1 else ""
-    parts = [_accuracy, _stopping, *([_detection, _in_practice] if "positive" in first else [])]
+    stops = any(map(can_stop, scores.values()))
+    parts = [_accuracy, *[_stopping] * stops]
+    if "positive" in first:
+        parts += [_detection, *[_early_detection] * stops, _in_practice]
     found = []
     for part in parts:
         title, columns = part(first)
@@ -30,6 +33,17 @@ def tables(comparison: Result) -> list[Table]:
         ]
         found.append((f"The classifier{note}", ("Policy", "On canvases", "On whole images"), rows))
     return [*found, *_compared(comparison)]
+
+
+def can_stop(score: Result) -> bool:
+    return len(score["accuracy_by_step"]) > 1
+
+
+def stated_guarantee(score: Result) -> str:
+    """Empty where there is none, or where a tolerance has no early answers to bound."""
+    known = score["early_stop"]["guarantee"]
+    matters = known and (can_stop(score) or known.get("sensitivity_class"))
+    return known["statement"] if matters else ""
 
 
 def confusion_table(score: Result) -> Table:
@@ -83,7 +97,7 @@ def _amounts(fraction: float, dose: float | None, seconds: float | None) -> dict
 
 
 def _accuracy(score: Result) -> tuple[str, dict[str, str]]:
-    """Like the next three, a title and one policy's cells by their headings."""
+    """Like the other parts of `tables`, a title and one policy's cells by their headings."""
     last = ((score[f"{x}_by_step"] or [None])[-1] for x in ("pixel_fraction", "dose", "seconds"))
     calibration = {"Calibration error": f"{score['calibration_error']:.2%}"}
     return "At the full budget", _accuracies(score) | calibration | _amounts(*last)
@@ -97,10 +111,18 @@ def _stopping(score: Result) -> tuple[str, dict[str, str]]:
 
 
 def _detection(score: Result) -> tuple[str, dict[str, str]]:
+    return f"Detecting {score['positive']}, at the full budget", _detected(score)
+
+
+def _early_detection(score: Result) -> tuple[str, dict[str, str]]:
+    return f"Detecting {score['positive']}, under the stop rule", _detected(score["early_stop"])
+
+
+def _detected(score: Result) -> dict[str, str]:
     area = score["auc"] is not None and "{:.3f} ({:.3f}–{:.3f})".format(
         score["auc"], *score["auc_ci"]
     )
-    return f"Detecting {score['positive']}, at the full budget", {
+    return {
         "Sensitivity": share(score, "sensitivity"),
         "Specificity": share(score, "specificity"),
         "AUC": area or MISSING,

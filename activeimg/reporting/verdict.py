@@ -17,8 +17,7 @@ def verdict(comparison: Mapping[str, Any]) -> str:
     if found is None:
         clauses = [_ranking(comparison)]
     elif not found["beats_guessing"]:
-        best = f"{found['use']}, the best choice, is not measurably better than guessing"
-        clauses = [f"nothing can be recommended: {best}, so add data, folds or training"]
+        clauses = [_no_better_than_guessing(found)]
     else:
         is_lit = next(iter(comparison["policies"].values()))["optics"] is not None
         unit = "s" if found["unit"] == "seconds" else "exposures" if is_lit else "looks"
@@ -28,6 +27,13 @@ def verdict(comparison: Mapping[str, Any]) -> str:
         clauses.append("this is from one seed, so confirm it with --seeds 3")
     sentence = "; ".join(clauses)
     return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def _no_better_than_guessing(found: Mapping[str, Any]) -> str:
+    guesses = f"{found['use']} is not measurably better than guessing"
+    if found["use"] != "full" and (lead := _lead_of_full(found)):
+        return f"nothing can be recommended at this budget: {guesses}, and {lead}, so raise it"
+    return f"nothing can be recommended: {guesses}, so add data, folds or training"
 
 
 def _gain(found: Mapping[str, Any], measure: str, unit: str) -> str:
@@ -73,18 +79,29 @@ def _savings(found: Mapping[str, Any], measure: str, unit: str) -> str:
 def _rivals(found: Mapping[str, Any], measure: str) -> Iterator[str]:
     """What the other baselines add to the answer."""
     rivals, use, frame = found["rivals"], found["use"], found["faster_full_frame"]
-    leader = "adaptive" if found["adapting_pays"] else found["design"]
+    leader = _leader(found)
     if use not in (leader, "full"):
         yield f"{use} beats {leader} by {_lead(rivals[use])}, so use {use}"
-    elif use == "adaptive":
+    elif use == leader:
         simpler = (name for name in rivals if name not in ("greedy", "full"))
         if level := [name for name in simpler if not is_loss(rivals[name])]:
-            yield f"at the full budget, adaptive does not measurably beat {_listed(level)}"
+            yield f"at the full budget, {leader} does not measurably beat {_listed(level)}"
     if frame:
         times = f"{frame['seconds']:.3g} s against {frame['against']:.3g}"
         yield f"one full frame is faster, {times}" + ", so use full" * (use == "full")
-    elif "full" in rivals and is_gain(rivals["full"]):
-        yield f"reading everything beats {leader} by {_lead(rivals['full'])}"
+    elif lead := _lead_of_full(found):
+        yield lead
+
+
+def _leader(found: Mapping[str, Any]) -> str:
+    """The policy that the rivals were measured against."""
+    return "adaptive" if found["adapting_pays"] else found["design"]
+
+
+def _lead_of_full(found: Mapping[str, Any]) -> str:
+    if (full := found["rivals"].get("full")) is None or not is_gain(full):
+        return ""
+    return f"reading everything beats {_leader(found)} by {_lead(full)}"
 
 
 def _ranking(comparison: Mapping[str, Any]) -> str:

@@ -45,7 +45,7 @@ class _Pictures(dict[str, int]):
 
 
 def _described(episode: Episode, classes: Sequence[str], pictures: _Pictures) -> dict[str, Any]:
-    contenders = episode.contenders
+    contenders, chances = episode.contenders, episode.chances
     return {
         "name": episode.name,
         "patient": episode.patient,
@@ -61,10 +61,10 @@ def _described(episode: Episode, classes: Sequence[str], pictures: _Pictures) ->
                 "boxes": step.boxes,
                 "pattern": None if step.pattern is None else pictures.add(step.pattern),
                 "measured": [(caption, pictures.add(x)) for caption, x in step.measured],
-                "answer": classes[belief.argmax()],
-                "confidence": round(float(belief.max()), 5),
-                "beliefs": [round(x, 5) for x in belief[contenders].tolist()],
+                "answer": classes[episode.beliefs[at].argmax()],
+                "confidence": round(float(episode.confidences[at]), 5),
+                "beliefs": [round(x, 5) for x in chances[at, contenders].tolist()],
             }
-            for step, belief in zip(episode.steps, episode.beliefs, strict=True)
+            for at, step in enumerate(episode.steps)
         ],
     }

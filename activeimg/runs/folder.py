@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -120,15 +120,23 @@ class RunFolder:
 
     def _remove_export_and_figures(self) -> None:
         """They would pass for the new run's. Any other file in their folders stays."""
-        figures = [self.figures / (x + y) for x in FIGURE_NAMES for y in FIGURE_SUFFIXES]
-        for file in (*ExportFolder(self.export).unedited_files(), *filter(Path.is_file, figures)):
-            file.unlink()
-        for folder in (self.export, self.figures):
-            with suppress(OSError):  # it is absent, or not empty
-                folder.rmdir()
+        _remove(self.export, ExportFolder(self.export).unedited_files())
+        remove_figures(self.figures)
 
     def _contents(self) -> tuple[Path, ...]:
         return self.checkpoint, self.weights, self.config, self.split, self.metrics, self.report
+
+
+def remove_figures(folder: Path) -> None:
+    """Those that a report saves, and no other file."""
+    _remove(folder, (folder / (x + y) for x in FIGURE_NAMES for y in FIGURE_SUFFIXES))
+
+
+def _remove(folder: Path, files: Iterable[Path]) -> None:
+    for file in [*filter(Path.is_file, files)]:
+        file.unlink()
+    with suppress(OSError):  # it is absent, or not empty
+        folder.rmdir()
 
 
 def read_json(path: Path) -> Any:

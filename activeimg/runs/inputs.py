@@ -1,20 +1,23 @@
 """Specimens for a trained run, read as its training data was."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from activeimg.data import Specimens, find_images, read_stacks
+from activeimg.data.in_memory import iterate, read_items
 from activeimg.data.reading import read_headers, stream_images
 from activeimg.errors import UserError
 from activeimg.runs.run import Run
 
-Given = str | Path | Iterable[str | Path] | np.ndarray | Tensor
+Given = str | Path | Iterable[Any] | np.ndarray | Tensor | Dataset[Any]
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,18 @@ class Inputs:
 
 
 def open_inputs(run: Run, given: Given) -> Inputs:
-    """Check files and folders, or an (N, C, H, W) array."""
+    """Check files and folders, an (N, C, H, W) array, or a list or Dataset of images."""
     if isinstance(given, np.ndarray | Tensor):
         array = given.numpy(force=True) if isinstance(given, Tensor) else given
         _check_array(array, run)
-        return Inputs([str(index) for index in range(len(array))], array.__iter__)
-    paths = [given] if isinstance(given, str | Path) else list(given)
+        return _numbered(array)
+    items = iterate([given] if isinstance(given, str | os.PathLike) else given)
+    first = list(islice(items, 1))
+    if first and not isinstance(first[0], str | os.PathLike):
+        if run.preprocessing.leds is not None:
+            raise UserError("Pass LED stacks as their files, or as one array.")
+        return _numbered(list(read_items(chain(first, items), run.preprocessing)))
+    paths = [*first, *items]
     if run.preprocessing.leds is not None:
         stacks = read_stacks(paths, run.config.data, run.preprocessing)
         return Inputs(stacks.names, stacks.__iter__)
@@ -53,12 +62,21 @@ def open_inputs(run: Run, given: Given) -> Inputs:
     return Inputs([str(file) for file in files], lambda: stream_images(files, run.preprocessing))
 
 
+def _numbered(images: np.ndarray | list[np.ndarray]) -> Inputs:
+    return Inputs([str(index) for index in range(len(images))], images.__iter__)
+
+
 def _check_array(images: np.ndarray, run: Run) -> None:
     files = run.task.summary.preprocessing
     if files is not None and files.leds is not None and images.dtype.kind != "f":
         raise UserError(
             f"The stacks are {images.dtype}. Pass their files, or floats in the training stacks' "
             "units with the dark offset taken off."
+        )
+    if files is not None and files.leds is None and images.shape[1:] != files.shape:
+        raise UserError(
+            f"Expected images of shape {files.shape} (channels, height, width), got "
+            f"{images.shape[1:]}. Pass them as a list to have them resized as in training."
         )
     keeps_floats = files is not None and files.dtype == "float32"
     if keeps_floats and images.dtype.kind != "f":

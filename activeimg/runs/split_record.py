@@ -43,6 +43,12 @@ class SplitRecord:
     def __len__(self) -> int:
         return sum(len(keys) for split in self.specimens.values() for keys in split.values())
 
+    def count_unknown(self, specimens: Specimens) -> int:
+        """How many of these are in no split."""
+        keys = (key for split in self.specimens.values() for keys in split.values() for key in keys)
+        known = {key.partition(" ")[0] for key in keys}
+        return sum(digest not in known for digest in specimens.digests)
+
     def locate(self, split: str, specimens: Specimens) -> tuple[np.ndarray, int]:
         """The indices of the specimens that belong to a split, and how many of it are missing."""
         members = {key for keys in self.specimens.get(split, {}).values() for key in keys}

@@ -12,7 +12,7 @@ from activeimg.errors import UserError
 from activeimg.files import write_json
 from activeimg.reporting.wandb_logging import grouped, log_comparison
 from activeimg.runs.config import Config
-from activeimg.runs.folder import RunFolder
+from activeimg.runs.folder import RunFolder, remove_figures
 from activeimg.runs.resolve import load_config
 from activeimg.workflows.train import check_destination
 from activeimg.workflows.workers import train_all
@@ -110,6 +110,8 @@ def compare(
         **statistics,
     }
     comparison["verdict"] = verdict(comparison)
+    if overwrite and results[0].exists():
+        remove_figures(out / "figures")  # they would pass for this comparison's
     write_json(results[0], comparison)
     write_report(results[1], evaluations, comparison, figures)
     log_comparison(first, out, evaluations, comparison)

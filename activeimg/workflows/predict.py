@@ -26,7 +26,8 @@ def predict(
     """Classify specimens, acquiring only what the run's policy asks for.
 
     Args:
-        images: Files and folders, or an (N, C, H, W) array of the training shape.
+        images: Files and folders; an (N, C, H, W) array of the training shape; or a list or Dataset
+            of images, which are resized as in training.
         early_stop: Follow the run's stop rule instead of spending the budget.
         noise: Add the camera's noise to LED frames, as in training.
     """

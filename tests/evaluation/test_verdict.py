@@ -6,7 +6,7 @@ import numpy as np
 from evaluation.beliefs import scored_from, two_class_task
 
 from activeimg.evaluation.comparison import compare_scores
-from activeimg.reporting.text import tables
+from activeimg.reporting.text import tables, threshold_notice
 from activeimg.reporting.verdict import verdict
 
 STEADY, EAGER = (1,) * 6, (1.4, 2, 0, 0, 0, 0)  # about the same evidence in all
@@ -35,6 +35,8 @@ def test_the_two_savings_are_told_apart():
     )
     stopping, adapting = map(float, re.fullmatch(pattern + r" (.*)\.", sentence).groups())
     assert 1 < adapting < 2 < stopping < 6
+    own = result["policies"]["adaptive"]["early_stop"]["mean_acquisitions"]
+    assert f"adaptive takes {own:.3g} of its 6" in threshold_notice(result)
     assert all(len(row) == len(header) for _, header, rows in tables(result) for row in rows)
 
 
@@ -76,6 +78,38 @@ def test_in_seconds_a_faster_full_frame_is_recommended():
     assert "cuts 0.66 s to" in sentence
     assert re.search(r"one full frame is faster, 0.01 s against [\d.]+, so use full", sentence)
     assert "faster" not in judged(rates, 1000, seconds={"pixel": 0.001})[1]
+
+
+def test_the_luck_of_a_seed_cancels_where_a_design_is_set_against_itself():
+    random, task = np.random.default_rng(0), two_class_task(budget=6)
+    labels = np.arange(4000) % 2
+
+    def play(rate):
+        seen = random.normal(rate * (2 * labels[:, None] - 1), size=(4000, 6))
+        return [scored_from(task, (2 * rate * seen).cumsum(1), labels)]
+
+    seeds = 0.7, 0.8, 1
+    grids = ({x: [*map(play, seeds)] for x in ("adaptive", "fixed")} for _ in range(2))
+    result = compare_scores(*grids)
+    assert np.ptp(result["over_seeds"]["fixed"]["accuracy_by_seed"]) > 0.02
+    assert result["findings"]["stopping"]["equal_accuracy"]
+
+
+def test_a_better_first_answer_is_not_adapting():
+    result, sentence = judged({"adaptive": (3, 0, 0, 0, 0, 0), "fixed": STEADY}, 1000)
+    assert result["findings"]["adapting"]["spent"] == 1
+    assert "adapting cuts" not in sentence
+
+
+def test_a_simpler_baseline_that_does_as_well_as_the_design_is_named():
+    _, sentence = judged({"adaptive": STEADY, "fixed": STEADY, "low-res": STEADY}, 1000)
+    assert "fixed does not measurably beat low-res" in sentence
+
+
+def test_a_budget_that_is_too_small_is_not_blamed_on_the_data():
+    blind = (0.001,) * 6
+    _, sentence = judged({"adaptive": blind, "fixed": blind, "full": STEADY}, 200)
+    assert "reading everything beats" in sentence and "add data" not in sentence
 
 
 def test_guessing_is_not_recommended():

@@ -7,12 +7,15 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from support import bar_images, lively_agent, lively_led_agent, random_images
 
+from activeimg.agents.confidence import Calibration
 from activeimg.evaluation.held_out import Evaluation
 from activeimg.reporting.accuracy_chart import accuracy_chart
 from activeimg.reporting.choice_charts import choice_chart, coverage
+from activeimg.reporting.episode_figures import episode_chart
 from activeimg.reporting.figures import SampleEpisode, draw_episode, shortened
 from activeimg.reporting.led_figures import pattern_picture
 from activeimg.reporting.samples import sample_episodes
+from activeimg.reporting.viewer import viewer_data
 from activeimg.sensors.patches import PatchSensor
 
 
@@ -81,6 +84,24 @@ def test_pooled_episodes_keep_their_own_specimen_and_stop_and_lead_with_the_wors
     assert all((x.image == images[int(x.name)]).all() for x in episodes)
     mistakes = [x.beliefs[x.stop].max() for x in episodes if not x.correct]
     assert len(mistakes) > 1 and mistakes == sorted(mistakes, reverse=True)
+
+
+def test_a_rare_answer_is_shown_with_its_own_chance():
+    task, agent = lively_agent()
+    images = random_images(6).numpy()
+    answer = evaluation_of(task, agent, images).scored.beliefs().argmax(1)[0]
+    agent.calibration = Calibration([0.01] * 3, [(-3.0 * np.eye(3)[answer]).tolist()] * 3)
+    evaluation = evaluation_of(task, agent, images)
+    stated = pytest.approx(np.sort(evaluation.scored.outcomes.confidences, None), abs=1e-5)
+    assert evaluation.scored.confidences().min() < 0.1
+
+    episodes = viewer_data(evaluation)["episodes"]
+    steps = [step for episode in episodes for step in episode["steps"]]
+    assert sorted(step["confidence"] for step in steps) == stated
+    assert sorted(x["beliefs"]["abc".index(x["answer"])] for x in steps) == stated
+    assert np.allclose([sum(step["beliefs"]) for step in steps], 1, atol=1e-4)
+    rows = episode_chart(list(sample_episodes(evaluation)), task.summary.classes).rows
+    assert sorted(row[5] for row in rows) == stated
 
 
 def test_accuracy_is_drawn_against_seconds_where_they_are_known():

@@ -86,6 +86,14 @@ def test_folds_score_each_patient_once_by_a_run_that_never_saw_them(compare, poi
     assert np.sum(parts, axis=0).tolist() == pooled["early_stop"]["confusion"]
 
 
+def test_overwriting_removes_the_earlier_figures_alone(compare, pointers, tmp_path):
+    (figures := tmp_path / "out" / "figures").mkdir(parents=True)
+    for name in ("../comparison.json", "accuracy.png", "mine.png"):
+        (figures / name).touch()
+    compare(pointers, 32, overwrite=True)
+    assert [file.name for file in figures.iterdir()] == ["mine.png"]
+
+
 @pytest.fixture
 def workers(monkeypatch):
     """Pretend to have two threads. Holds the processes that are then started."""
