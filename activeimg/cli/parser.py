@@ -159,6 +159,7 @@ def _build_parser() -> _Parser:
 
     collect = command("collect", "Record single-LED stacks to train on", SCOPE_HELP)
     collect.add_argument("config", help="a preset, YAML file or run folder that gives the LEDs")
+    _add_allow_import(collect)
     _add_survey(collect)
     collect.add_argument("--label", metavar="CLASS", help="for specimens that have none")
     collect.add_argument("--dose", type=float, metavar="N", help="photons a pixel for each frame")
@@ -167,6 +168,7 @@ def _build_parser() -> _Parser:
         "calibrate", "Measure and time a microscope, and check its LEDs", SCOPE_HELP
     )
     calibrate.add_argument("config", help="a run folder, preset or YAML file that gives the LEDs")
+    _add_allow_import(calibrate)
     _add_scope(calibrate)
     calibrate.add_argument(
         "--slide", metavar="NAME", help="field (the default), diffuser or target"
@@ -185,6 +187,10 @@ def _build_parser() -> _Parser:
 
 def _add_run(parser: _Parser) -> None:
     parser.add_argument("run", help="a run folder")
+    _add_allow_import(parser)
+
+
+def _add_allow_import(parser: _Parser) -> None:
     parser.add_argument(
         "--allow-import", action="store_true", help="import the classes of yours that it names"
     )

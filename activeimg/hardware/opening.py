@@ -38,11 +38,15 @@ class Opened:
     virtual: VirtualScope | None
 
 
-def load_model(model: str | Path | Model) -> Model:
+def load_model(model: str | Path | Model, allow_import: bool = False) -> Model:
     """A run folder, a preset or a YAML file."""
     if isinstance(model, Run | Config):
         return model
-    return load_run(model) if RunFolder(model).exists else load_config(model)
+    return (
+        load_run(model, allow_import=allow_import)
+        if RunFolder(model).exists
+        else load_config(model)
+    )
 
 
 def settings_of(model: Model) -> Config:

@@ -4,7 +4,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, ClassVar, cast
 
 import torch
@@ -175,9 +174,11 @@ class Learner(LightningModule):
         if self.current_pass:
             return self.record(*self.revisit(self._generator))
         inputs, labels = self.unpack(batch)
-        step = self._captured or partial(self.update, generator=self._generator)
-        self._generator.manual_seed(self.next_seed())
-        loss = self.record(*step(inputs, labels))
+        generator = self._generator.manual_seed(self.next_seed())
+        if self._captured is None:
+            loss = self.record(*self.update(inputs, labels, generator))
+        else:
+            loss = self.record(*self._captured(inputs, labels))
         self.report_if_due(len(labels))
         return loss
 

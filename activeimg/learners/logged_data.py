@@ -24,6 +24,7 @@ from activeimg.learners.batches import (
 from activeimg.learners.datamodule import SpecimenDataModule, TrainingData
 from activeimg.learners.replay_memory import Rows
 from activeimg.runs.config import Config
+from activeimg.runs.folder import RunFolder, with_logged_data
 from activeimg.runs.run import Run, load_run
 from activeimg.runs.split_record import SplitRecord
 from activeimg.tasks.choose import new_task
@@ -35,7 +36,7 @@ HELD_OUT_SHARE = 0.2
 
 def offline_data(config: Config) -> TrainingData:
     """The episodes in `offline.records` or, with none, those of a simulated random policy."""
-    return RecordedLog(config) if config.offline.records else SimulatedLog(config)
+    return RecordedLog(with_logged_data(config)) if config.offline.records else SimulatedLog(config)
 
 
 class SimulatedLog(SpecimenDataModule):
@@ -82,7 +83,11 @@ class RecordedLog(TrainingData):
 
     @cached_property
     def logged_by(self) -> Run:
-        return load_run(str(self.config.offline.logged_by))
+        folder, ours = RunFolder(str(self.config.offline.logged_by)), self.config
+        theirs = folder.read_config()
+        # Training imports the classes that its own settings name in any case.
+        is_named = (theirs.classifier.model, theirs.custom) == (ours.classifier.model, ours.custom)
+        return load_run(folder.path, allow_import=is_named)
 
     @cached_property
     def summary(self) -> DataSummary:

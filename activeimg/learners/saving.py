@@ -8,7 +8,7 @@ from lightning import LightningDataModule
 
 from activeimg.errors import UserError
 from activeimg.learners.base import Learner
-from activeimg.learners.datamodule import SpecimenDataModule
+from activeimg.learners.datamodule import SpecimenDataModule, TrainingData
 from activeimg.learners.stop_choice import (
     Batches,
     Stopping,
@@ -60,10 +60,11 @@ def _save(
     folder, config, record = RunFolder(out), learner.config, SplitRecord()
     if data is None:
         data = learner.fitted_on
-    if isinstance(data, SpecimenDataModule):
-        config = config.model_copy(update={"data": data.config.data})
-        record = SplitRecord.of(data.specimens, data.splits)
-        stopping = stopping_from_splits(learner, data, validation)
+    if isinstance(data, TrainingData):
+        config, record = config.model_copy(update={"data": data.config.data}), data.split_record()
+        # Logged episodes are another policy's, and say nothing of where this one may stop.
+        specimens = data if isinstance(data, SpecimenDataModule) else None
+        stopping = stopping_from_splits(learner, specimens, validation)
     else:
         held_out = _held_out(data)
         if validation is None and config.stop.level is None:

@@ -15,7 +15,7 @@ from activeimg.errors import UserError
 from activeimg.files import write_json, write_text
 from activeimg.runs.config import Config
 from activeimg.runs.export_folder import ExportFolder
-from activeimg.runs.resolve import parse_yaml, validate
+from activeimg.runs.resolve import load_config, parse_yaml, validate
 
 FORMAT_VERSION = 3
 FIGURE_NAMES = ("accuracy", "calibration", "confusion", "episodes", "leds", "looks", "patients")
@@ -137,6 +137,16 @@ def _remove(folder: Path, files: Iterable[Path]) -> None:
         file.unlink()
     with suppress(OSError):  # it is absent, or not empty
         folder.rmdir()
+
+
+def with_logged_data(config: Config) -> Config:
+    """A run that learns from records is evaluated on the logging run's data and splits."""
+    if config.offline.logged_by is None:
+        return config
+    logged_by = RunFolder(config.offline.logged_by)
+    logged_by.read_manifest()
+    theirs = logged_by.read_config().data.model_dump()
+    return load_config(config, data=config.data.path, overrides={"data": theirs})
 
 
 def read_json(path: Path) -> Any:

@@ -33,6 +33,7 @@ def calibrate(
     data: Given | None = None,
     instrument: Instrument | None = None,
     overrides: Mapping[str, Any] | None = None,
+    allow_import: bool = False,
 ) -> dict[str, Any]:
     """Measure an instrument, time its devices, and check its LED array against the frames.
 
@@ -45,7 +46,7 @@ def calibrate(
 
     The other arguments are as in `acquire`.
     """
-    settings, model = load_scope(scope, overrides), load_model(config)
+    settings, model = load_scope(scope, overrides), load_model(config, allow_import)
     task_config = settings_of(model)
     if slide not in get_args(Slide):
         raise UserError(f"--slide is '{slide}'. Use one of {', '.join(get_args(Slide))}.")

@@ -50,6 +50,7 @@ def collect(
     limit: int | None = None,
     resume: bool = False,
     overrides: Mapping[str, Any] | None = None,
+    allow_import: bool = False,
 ) -> dict[str, Any]:
     """Record every single-LED frame of each specimen, as `led-stacks` trains on them.
 
@@ -63,7 +64,11 @@ def collect(
 
     The other arguments are as in `acquire`.
     """
-    record, settings, model = Record(out), load_scope(scope, overrides), load_model(config)
+    record, settings, model = (
+        Record(out),
+        load_scope(scope, overrides),
+        load_model(config, allow_import),
+    )
     task_config = settings_of(model)
     if task_config.sensor.kind != "leds":
         raise UserError("collect records LED stacks. Give it led-stacks, or settings built on it.")

@@ -10,7 +10,7 @@ from activeimg.data import Data
 from activeimg.data.folders import check_outside_data
 from activeimg.errors import UserError
 from activeimg.runs.config import Config
-from activeimg.runs.folder import RunFolder
+from activeimg.runs.folder import RunFolder, with_logged_data
 from activeimg.runs.ranks import is_writer, with_launched_devices
 from activeimg.runs.resolve import load_config
 from activeimg.runs.split_record import SplitRecord
@@ -58,8 +58,7 @@ def train(
     """
     choices = {"seed": seed, "budget": budget, "policy": policy, "learner": learner}
     config = with_launched_devices(load_config(config, data=data, overrides=overrides, **choices))
-    if config.offline.logged_by is not None:
-        config = _with_logged_data(config, RunFolder(config.offline.logged_by))
+    config = with_logged_data(config)
     folder, writes = RunFolder(out), is_writer(config)
     # The other ranks may find the folder as the writer has just left it.
     resuming = (writes or resume) and check_destination(folder, config, resume, overwrite)
@@ -102,13 +101,6 @@ def train(
         run = load_run(folder.path, allow_import=True)
         log_run(logger, run)
     return run
-
-
-def _with_logged_data(config: Config, logged_by: RunFolder) -> Config:
-    """A run that learns from records is evaluated on the logging run's data and splits."""
-    logged_by.read_manifest()
-    theirs = logged_by.read_config().data
-    return load_config(config, data=config.data.path, overrides={"data": theirs.model_dump()})
 
 
 def _claim(
