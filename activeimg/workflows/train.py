@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from activeimg.runs.run import Run
 
 MAY_CHANGE_ON_RESUME = (
+    "a3c.workers",
     "by_policy",
     "data.path",
     "data.table",

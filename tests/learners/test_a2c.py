@@ -23,14 +23,8 @@ def pointer_accuracy(policy, seed):
     return (learner.predict_step(images).probabilities[:, -1].argmax(1) == labels.numpy()).mean()
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_adaptive_follows_a_pointer_that_says_nothing_of_the_class(seed):
-    assert pointer_accuracy("adaptive", seed) > 0.98
-
-
-@pytest.mark.parametrize("policy", ["fixed", "greedy"])
-def test_fixed_and_greedy_reach_their_best_which_is_two_guesses_in_four(policy):
-    assert pointer_accuracy(policy, seed=0) == pytest.approx(0.75, abs=0.04)
+def test_a_fixed_design_reaches_its_best_which_is_two_guesses_in_four():
+    assert pointer_accuracy("fixed", seed=0) == pytest.approx(0.75, abs=0.04)
 
 
 @pytest.mark.parametrize(

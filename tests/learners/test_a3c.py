@@ -11,7 +11,7 @@ from activeimg.learners.a3c import AsyncActorCritic
 
 
 def test_a_dead_worker_ends_the_others_and_the_run_resumes(marked_folder, tmp_path, monkeypatch):
-    overrides = {**QUICK, "training.episodes": 6400, "training.checkpoint_seconds": 0.2}
+    overrides = {**QUICK, "training.episodes": 4800, "training.checkpoint_seconds": 0.2}
     job = {"data": marked_folder, "out": tmp_path, "learner": "a3c", "overrides": overrides}
     seen = {}
 
@@ -31,5 +31,6 @@ def test_a_dead_worker_ends_the_others_and_the_run_resumes(marked_folder, tmp_pa
     assert seen["moved"] and not any(x is not None for x in seen["gradients"])
     assert not multiprocessing.active_children()
     assert torch.load(tmp_path / "checkpoint.ckpt", weights_only=True)["global_step"] > 0
+    overrides["a3c.workers"] = 1
     assert activeimg.evaluate(activeimg.train("images", **job, resume=True))["accuracy"] > 0.9
     assert not multiprocessing.active_children()

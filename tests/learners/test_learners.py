@@ -62,7 +62,7 @@ def interrupt(monkeypatch):
 
 @pytest.mark.parametrize("learner", ["ppo", "dqn", "alphazero", "offline", "endoscope"])
 def test_a_run_resumes_exactly(learner, interrupt, marked_folder, tmp_path):
-    overrides = {**SHORT, "training.checkpoint_seconds": 0, "stop.rule": "learned"}
+    overrides = {**SHORT, "seed": 1, "training.checkpoint_seconds": 0, "stop.rule": "learned"}
     job = {"config": "images", "data": marked_folder, "learner": learner}
     if learner == "endoscope":
         del overrides["stop.rule"]

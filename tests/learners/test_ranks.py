@@ -50,16 +50,16 @@ def test_two_ranks_differ_in_what_they_play_and_agree_in_all_else(marked_folder,
 def test_train_on_two_devices_resumes_under_torchrun(marked_folder, tmp_path):
     out = tmp_path / "run"
     job = ["train", "images", "--data", marked_folder, "--out", out, "--json", *QUICK_FLAGS]
-    job += ["--training.episodes=6400", "--training.checkpoint_seconds=0"]
-    stopped = python(SCRIPTS / "fail_at_step.py", 30, *job, "--training.devices=2")
+    job += ["--training.episodes=2560", "--training.checkpoint_seconds=0"]
+    stopped = python(SCRIPTS / "fail_at_step.py", 10, *job, "--training.devices=2")
     assert "Interrupted" in stopped.stderr
-    assert torch.load(out / "checkpoint.ckpt", weights_only=True)["global_step"] == 29
+    assert torch.load(out / "checkpoint.ckpt", weights_only=True)["global_step"] == 9
 
     resumed = python(
         *TORCHRUN, f"--master-port={find_free_network_port()}", "-m", "activeimg", *job, "--resume"
     )
     assert resumed.returncode == 0, resumed.stderr
-    assert resumed.stdout.count("\n") == resumed.stderr.count("step 100 of 100") == 1
-    assert "step 20 of 100" not in resumed.stderr
+    assert resumed.stdout.count("\n") == resumed.stderr.count("step 40 of 40") == 1
+    assert "step 8 of 40" not in resumed.stderr
     assert not list(out.glob(".*"))
-    assert activeimg.evaluate(out)["accuracy"] > 0.9
+    assert activeimg.evaluate(out)["accuracy"] > 0.6

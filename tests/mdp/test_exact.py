@@ -111,6 +111,6 @@ def test_a_process_without_an_answer_is_refused(mistake, message):
 
 def test_the_manuals_example_prints_what_it_says(capsys):
     page = (Path(__file__).parents[2] / "docs" / "exact-methods.md").read_text(encoding="utf-8")
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"# (.*)", code)

@@ -17,6 +17,7 @@ from activeimg.cli.main import main
 
 
 def child(arguments, file_bytes, more_memory):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     if file_bytes:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
     if more_memory and sys.platform == "linux":
@@ -32,7 +33,7 @@ def written_at(path):
 
 
 def run(arguments, kill=None, file_bytes=None, more_memory=None):
-    """`kill` is a file, and the seconds to wait after it has next been written."""
+    """`kill` is a file, the seconds to wait after it has next been written, and any signal."""
     before = kill and written_at(kill[0])
     with tempfile.TemporaryFile() as output:
         if not (pid := os.fork()):
@@ -41,6 +42,8 @@ def run(arguments, kill=None, file_bytes=None, more_memory=None):
                 for stream in (1, 2):
                     os.dup2(output.fileno(), stream)
                 status = child(arguments, file_bytes, more_memory)
+            except SystemExit as stop:
+                status = stop.code
             except BaseException:
                 sys.excepthook(*sys.exc_info())
             finally:
@@ -50,7 +53,7 @@ def run(arguments, kill=None, file_bytes=None, more_memory=None):
             while written_at(kill[0]) in (before, None) and time.monotonic() < give_up:
                 time.sleep(0.002)
             time.sleep(kill[1])
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, getattr(signal, [*kill, "SIGKILL"][2]))
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         output.seek(0)
         return status, output.read().decode()

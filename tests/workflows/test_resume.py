@@ -1,9 +1,5 @@
-"""Interrupted training, in real processes."""
+"""Resuming after a divergence, and what a resume refuses."""
 
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
 import torch
@@ -18,42 +14,6 @@ SETTINGS = {**QUICK, "training.episodes": 3200, "training.checkpoint_seconds": 0
 
 def train(data, out, **options):
     return activeimg.train("images", data=data, out=out, overrides=SETTINGS, **options)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
-@pytest.mark.parametrize(
-    ("seed", "name", "status"), [(0, "SIGKILL", -9), (1, "SIGINT", 130), (0, "SIGTERM", 143)]
-)
-def test_an_interrupted_run_resumes_to_the_same_weights(
-    seed, name, status, marked_folder, tmp_path
-):
-    out = tmp_path / "broken"
-    flags = [f"--{key}={value}" for key, value in SETTINGS.items()]
-    command = ["train", "images", "--data", marked_folder, "--out", out, f"--seed={seed}", *flags]
-    with subprocess.Popen(
-        [sys.executable, "-m", "activeimg", *command],
-        stderr=subprocess.PIPE,
-        text=True,
-        # A background job inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        for line in process.stderr:
-            if "step 20 of 100" in line:
-                break
-        time.sleep(0.1)
-        process.send_signal(getattr(signal, name))
-        assert "Traceback" not in process.stderr.read()
-    assert process.returncode == status
-    assert 0 < torch.load(out / "checkpoint.ckpt", weights_only=True)["global_step"] < 100
-    with pytest.raises(UserError, match="--resume"):
-        activeimg.evaluate(out)
-
-    train(marked_folder, out, seed=seed, resume=True)
-    train(marked_folder, tmp_path / "whole", seed=seed)
-
-    for file in ("weights.safetensors", "metrics.csv"):
-        assert (out / file).read_bytes() == (tmp_path / "whole" / file).read_bytes()
-    assert not list(out.glob(".*"))
 
 
 @pytest.fixture

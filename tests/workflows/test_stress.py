@@ -32,12 +32,12 @@ def suffer():
 
 @pytest.fixture(scope="module")
 def unbroken(marked_folder, tmp_path_factory):
-    out, overrides = tmp_path_factory.mktemp("unbroken"), QUICK | {"training.episodes": 6400}
+    out, overrides = tmp_path_factory.mktemp("unbroken"), QUICK | {"training.episodes": 3200}
     return activeimg.train("images", data=marked_folder, out=out, overrides=overrides).folder
 
 
 def training(data, out, seconds=0):
-    flags = [*QUICK_FLAGS, "--training.episodes=6400", f"--training.checkpoint_seconds={seconds}"]
+    flags = [*QUICK_FLAGS, "--training.episodes=3200", f"--training.checkpoint_seconds={seconds}"]
     return ["train", "images", "--data", data, "--out", out, "--resume", *flags]
 
 
@@ -50,7 +50,7 @@ def test_five_kills_at_random_moments_change_nothing(suffer, unbroken, marked_fo
     for attempt in range(5):
         # The first comes while the folder is being claimed, and the others among checkpoints.
         written = "checkpoint.ckpt" if attempt else "run.json"
-        delay = moments.uniform(0, 0.3 if attempt else 0.02)
+        delay = moments.uniform(0, 0.15 if attempt else 0.02)
         status, _ = suffer(training(marked_folder, tmp_path), kill=[str(tmp_path / written), delay])
         assert status == -9
         steps += [saved_step(tmp_path)] if attempt else []
@@ -59,6 +59,19 @@ def test_five_kills_at_random_moments_change_nothing(suffer, unbroken, marked_fo
     for file in (unbroken.weights, unbroken.metrics):
         assert (tmp_path / file.name).read_bytes() == file.read_bytes()
     assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize(("name", "expected"), [("SIGINT", 130), ("SIGTERM", 143)])
+def test_a_signal_ends_training_tidily_and_it_resumes(
+    name, expected, suffer, unbroken, marked_folder, tmp_path
+):
+    job, checkpoint = training(marked_folder, tmp_path), tmp_path / "checkpoint.ckpt"
+    status, message = suffer(job, kill=[str(checkpoint), 0.2, name])
+    assert (status, "Traceback" in message) == (expected, False)
+    with pytest.raises(activeimg.UserError, match="--resume"):
+        activeimg.evaluate(tmp_path)
+    assert suffer(training(marked_folder, tmp_path, seconds=15))[0] == 0
+    assert (tmp_path / "weights.safetensors").read_bytes() == unbroken.weights.read_bytes()
 
 
 def test_a_checkpoint_that_fails_halfway_leaves_the_last_good_one(
