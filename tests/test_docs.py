@@ -21,10 +21,23 @@ def test_every_setting_is_documented():
         assert f"`{key}`" in text or f"`{key.removeprefix('data.')}`" in text, key
 
 
-def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("datasets/*.md")):
-        for link in re.findall(r"\]\(([^:)#]+)(?:#[\w-]+)?\)", page.read_text(encoding="utf-8")):
-            assert (page.parent / link).exists(), (page.name, link)
+def prose(page):
+    """Without its code blocks, where a comment looks like a heading."""
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    """The names that GitHub gives its headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("datasets/*.md")):
+        for file, anchor in re.findall(r"\]\(([^:)#]*)(?:#([^)]+))?\)", prose(page)):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            assert not anchor or anchor in anchors(target), (page.name, file, anchor)
 
 
 def test_the_lightning_script_writes_a_run(tmp_path, monkeypatch):
