@@ -31,6 +31,7 @@ from activeimg.episodes.loop import replay
 from activeimg.episodes.trajectory import Episodes
 
 SCORED_EPISODES = 3000
+OURS = {"training.batch_size": 256}
 PEER = {
     "n_steps": 6,
     "batch_size": 768,
@@ -136,11 +137,8 @@ def peer(judge, seconds, seed, changes):
     return curve
 
 
-def ours(judge, episodes, seed):
-    overrides = {
-        "training.batch_size": 256,
-        "augment": dict.fromkeys(vars(judge.config.augment), 0),
-    }
+def ours(judge, episodes, seed, changes):
+    overrides = OURS | changes | {"augment": dict.fromkeys(vars(judge.config.augment), 0)}
     path = judge.config.data.path
     config = activeimg.load_config("mnist-small-patches", data=path, seed=seed, overrides=overrides)
     data = activeimg.SpecimenDataModule(config)
@@ -179,13 +177,16 @@ if __name__ == "__main__":
     parser.add_argument("judge")
     parser.add_argument("--peer-seconds", type=float, default=480)
     parser.add_argument("--peer-settings", type=json.loads, default={})
+    parser.add_argument("--our-settings", type=json.loads, default={})
     parser.add_argument("--episodes", type=int, nargs="*", default=[50_000, 100_000, 200_000])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     torch.set_num_threads(1)
     judge = activeimg.load_run(options.judge)
     results = {
-        "ours": [ours(judge, count, options.seed) for count in options.episodes],
+        "ours": [
+            ours(judge, count, options.seed, options.our_settings) for count in options.episodes
+        ],
         "peer": peer(judge, options.peer_seconds, options.seed, options.peer_settings),
     }
     print(json.dumps(results))

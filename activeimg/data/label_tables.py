@@ -88,7 +88,7 @@ def label_tables_in(folder: Path) -> tuple[list[Table], list[UserError]]:
 def label_by_table(table: Table, root: Path) -> Labelled:
     """Find each row's image under `root`. The names are sorted, whatever the order of rows."""
     index = cache(lambda: NameIndex(list_folder(root, has_readable_suffix).images))
-    folders = root.resolve(), table.path.parent.resolve()
+    folders = [str(x.resolve()).rstrip(os.sep) + os.sep for x in (root, table.path.parent)]
     row_of: dict[str, LabelRow] = {}
     absent = []
     for written, row in _rows(table).items():
@@ -130,18 +130,19 @@ def describe_table(table: Table) -> list[str]:
     return notes
 
 
-def _as_written(written: str, root: Path, table_folder: Path) -> list[str]:
-    """The file's name from `root`, if it lies just where the row says. Both folders are absolute.
+def _as_written(written: str, root: str, table_folder: str) -> list[str]:
+    """The file's name from `root`, if it lies just where the row says.
 
+    Both folders are absolute and end in a separator: as `Path`s, they took most of the time.
     A row cannot lead out of a root that was chosen apart from the table.
     """
-    for folder in (root, table_folder):
+    for folder in dict.fromkeys((root, table_folder)):
         # Links are not followed, since they often lead to a store of files with other names.
-        path = Path(os.path.normpath(folder / written.replace("\\", "/")))
-        is_inside = path.is_relative_to(root)
+        path = os.path.normpath(os.path.join(folder, written.replace("\\", "/")))  # noqa: PTH118
+        is_inside = os.path.normcase(path).startswith(os.path.normcase(root))
         # Unlike Path.is_file, this takes a name that is too long for no file.
-        if (is_inside or root == table_folder) and os.path.isfile(path) and is_image(str(path)):  # noqa: PTH113
-            return [(path.relative_to(root) if is_inside else path).as_posix()]
+        if (is_inside or root == table_folder) and os.path.isfile(path) and is_image(path):  # noqa: PTH113
+            return [path[len(root) if is_inside else 0 :].replace(os.sep, "/")]
     return []
 
 
@@ -167,20 +168,21 @@ def _add_row(rows: dict[str, LabelRow], name: str, row: LabelRow, table: Table) 
 def _filled(table: Table, column: str) -> list[str]:
     cells = table.text(column)
     for line, cell in zip(table.lines, cells, strict=True):
+        if not (MISSING.fullmatch(cell) or ROUNDED_NUMBER.fullmatch(cell)):
+            continue
         where = f"{table.path}, line {line}, column {table.heading(column)}"
         if MISSING.fullmatch(cell):
             value = f"'{cell}' stands for a missing value" if cell else "the cell is blank"
             raise UserError(f"{where}: {value}. Fill in the {column}, or remove the row.")
-        if ROUNDED_NUMBER.fullmatch(cell):
-            raise UserError(
-                f"{where}: '{cell}' is a long number that a spreadsheet has rounded. "
-                "Format the column as text, and enter it again."
-            )
+        raise UserError(
+            f"{where}: '{cell}' is a long number that a spreadsheet has rounded. "
+            "Format the column as text, and enter it again."
+        )
     return cells
 
 
 def _values(table: Table, column: str) -> Sequence[str]:
-    return unify_spellings([plain_number(cell) for cell in _filled(table, column)])
+    return unify_spellings([*map(cache(plain_number), _filled(table, column))])
 
 
 def _splits(table: Table) -> list[str]:

@@ -16,6 +16,7 @@ from activeimg.errors import UserError
 
 MAX_THREADS = 4  # each holds one image at its full size
 FILES_IN_FLIGHT = 128
+FILES_PER_TASK = 8  # handing over one small file costs as much as decoding it
 
 File = TypeVar("File")
 
@@ -47,7 +48,12 @@ def read_in_threads(
     def results() -> Iterator[np.ndarray]:
         with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
             for start in range(0, len(files), FILES_IN_FLIGHT):
-                yield from pool.map(read, files[start : start + FILES_IN_FLIGHT])
+                ahead = files[start : start + FILES_IN_FLIGHT]
+                shares = (
+                    ahead[n : n + FILES_PER_TASK] for n in range(0, len(ahead), FILES_PER_TASK)
+                )
+                for images in pool.map(lambda share: [*map(read, share)], shares):
+                    yield from images
 
     return track(results(), "Reading images", len(files))
 

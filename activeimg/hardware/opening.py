@@ -9,7 +9,7 @@ from activeimg.data import detect_source, load_specimens, split_specimens
 from activeimg.data.image_arrays import holds_images
 from activeimg.data.label_tables import is_table
 from activeimg.errors import UserError
-from activeimg.evaluation.held_out import SPLITS, choose_specimens
+from activeimg.evaluation.held_out import choose_specimens
 from activeimg.hardware.devices import opener
 from activeimg.hardware.guard import Guard, guarded
 from activeimg.hardware.protocol import Instrument
@@ -73,8 +73,6 @@ def opened(
         )
     if model is not None and settings_of(model).custom.sensor:
         raise UserError("No instrument here can follow a custom.sensor. Export the run for yours.")
-    if split not in SPLITS:
-        raise UserError(f"--split is '{split}'. Use one of {', '.join(SPLITS)}.")
     virtual, sites = None, [Site("specimen")]
     if scope.virtual is not None and instrument is None:
         if scope.virtual.config is not None:
@@ -89,8 +87,9 @@ def opened(
             for number, (name, label) in enumerate(zip(inputs.names, labels, strict=True), start=1)
         ]
         open_instrument, scope = opener(ScopeConfig(), instrument), virtual.with_defaults(scope)
-    elif data is not None:
-        raise UserError("--data is for the virtual scope. Give an instrument --positions.")
+    elif data is not None or split != "test":
+        option = "--split" if data is None else "--data"
+        raise UserError(f"{option} is for the virtual scope. Give an instrument --positions.")
     else:
         open_instrument = opener(scope, instrument)
     with guarded(open_instrument, scope) as guard:
@@ -136,4 +135,6 @@ def _virtual_specimens(
     )
     if data is None or is_archive:
         return model.task, Inputs.of(*choose_specimens(model, path, split))
+    if split != "test":
+        raise UserError("--split chooses among the run's own data. Leave out --data or --split.")
     return model.task, open_inputs(model, data)

@@ -18,7 +18,7 @@ from activeimg.learners.batches import (
     take_from_device,
     take_specimens,
 )
-from activeimg.learners.simulated_batches import SimulatedBatches
+from activeimg.learners.simulated_batches import POOL_BYTES, SimulatedBatches
 from activeimg.runs.config import Config
 from activeimg.runs.split_record import SplitRecord
 from activeimg.tasks.base import Task
@@ -127,7 +127,24 @@ class SpecimenDataModule(TrainingData):
         return batches
 
     def val_dataloader(self) -> EvaluationBatches:
-        return self._in_order("val")
+        """Behind simulated optics, it gives stacks, which are kept if they are not too large."""
+        task, indices = self.task, self.splits["val"]
+        if not isinstance(task, LedTask) or task.simulation is None:
+            return self._in_order("val")
+        if 4 * task.values_per_specimen * len(indices) > POOL_BYTES:
+            return self._in_order("val")
+
+        def take(chosen: np.ndarray) -> Batch:
+            if (key := chosen.tobytes()) not in self._stacks:
+                images, labels = take_specimens(self.specimens, chosen)
+                self._stacks[key] = task.stacks(images), labels
+            return self._stacks[key]
+
+        return self.held_out_batches(take, indices)
+
+    @cached_property
+    def _stacks(self) -> dict[bytes, Batch]:
+        return {}
 
     def calibration_dataloader(self) -> EvaluationBatches:
         return self._in_order("calibration")

@@ -92,6 +92,11 @@ class RunFolder:
                 partial.unlink()
 
     def read_manifest(self) -> dict[str, Any]:
+        if not self.exists and (self.path / "comparison.json").is_file():
+            raise UserError(
+                f"{self.path} is a comparison. Give one of its runs, such as "
+                f"{self.path / 'adaptive'}."
+            )
         if not self.exists:
             raise UserError(
                 f"{self.path} is not a run folder: it has no run.json. "

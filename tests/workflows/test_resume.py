@@ -1,6 +1,5 @@
 """Resuming after a divergence, and what a resume refuses."""
 
-
 import pytest
 import torch
 from support import QUICK, write_marked_folder
