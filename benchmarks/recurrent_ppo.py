@@ -31,7 +31,13 @@ from activeimg.episodes.loop import replay
 from activeimg.episodes.trajectory import Episodes
 
 SCORED_EPISODES = 3000
-OURS = {"training.batch_size": 256}
+# Each side had three short trials. These settings did best.
+OURS = {
+    "training.batch_size": 256,
+    "training.entropy": 0.02,
+    "agent.width": 128,
+    "agent.feature_gradient": 1,
+}
 PEER = {
     "n_steps": 6,
     "batch_size": 768,
@@ -187,6 +193,8 @@ if __name__ == "__main__":
         "ours": [
             ours(judge, count, options.seed, options.our_settings) for count in options.episodes
         ],
-        "peer": peer(judge, options.peer_seconds, options.seed, options.peer_settings),
+        "peer": peer(judge, options.peer_seconds, options.seed, options.peer_settings)
+        if options.peer_seconds
+        else [],
     }
     print(json.dumps(results))

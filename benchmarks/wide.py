@@ -46,7 +46,7 @@ def jobs(count):
         "acquire-leds": f"acquire train-leds {visit}",
         "replay": "replay train-a2c acquire",
         "estimate": "estimate train-a2c acquire --logged-by train-a2c",
-        "collect": f"collect train-leds {visit}",
+        "collect": f"collect train-leds --scope virtual --limit {count // 100} --out OUT",
         "calibrate": "calibrate train-leds --scope virtual --out OUT.npz",
         "check": "check --scope virtual --virtual.config train-leds",
     }

@@ -1,17 +1,19 @@
 """`dqn` on any Gymnasium environment with discrete actions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
 import gymnasium
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from activeimg.agents.agent import Agent, predicting
 from activeimg.agents.control import control_agent
 from activeimg.episodes.gym_adapter import GymEnvironment
 from activeimg.episodes.loop import rollout
+from activeimg.learners.base import Metrics
 from activeimg.learners.batches import derive_seed
 from activeimg.learners.control_q import ControlQ
 from activeimg.runs.config import Config
@@ -27,6 +29,8 @@ DEFAULTS = {
     "training": {"batch_size": 16, "learning_rate": 1e-3, "matrix_learning_rate": 0.003},
     "dqn": {"updates": 4, "replay_batch": 128, "target_rate": 0.03, "exploring_share": 0.2},
 }
+VALIDATION_EPISODES = 30
+NO_BATCH = torch.zeros(1), torch.zeros(1)
 NO_DATA = DataSummary(shape=(1, 1, 1), classes=("none",), mean=(0,), std=(1,))
 
 
@@ -37,6 +41,8 @@ class GymnasiumQ(ControlQ):
         environment: A registered name, or a function that makes one.
         overrides: Settings by dotted key. `training.batch_size` copies are played at once.
     """
+
+    headline = "return"
 
     def __init__(
         self,
@@ -58,7 +64,14 @@ class GymnasiumQ(ControlQ):
         return _GymTask(self.config, self._open(self.config.training.batch_size, seed))
 
     def train_dataloader(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return repeat((torch.zeros(1), torch.zeros(1)))
+        return repeat(NO_BATCH)
+
+    def val_dataloader(self) -> Iterable[tuple[Tensor, Tensor]]:
+        return DataLoader([NO_BATCH], batch_size=None)  # type: ignore[arg-type]
+
+    def score(self, batch: Sequence[Tensor], batch_idx: int) -> Metrics:
+        seed = derive_seed(self.config.seed, "episodes", self.batches_seen)
+        return {"return": torch.tensor(self.returns(VALIDATION_EPISODES, seed)).mean()}
 
     def returns(self, episodes: int = 100, seed: int = 0) -> list[float]:
         """The total reward of each of so many new episodes, without exploring."""
