@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -21,9 +22,10 @@ import activeimg
 from activeimg.data import DataConfig, load_specimens
 from activeimg.evaluation.held_out import score_run
 from activeimg.learners.fitting import fit
+from activeimg.learners.optimiser import MuonAdamW
 from activeimg.runs.folder import RunFolder
 
-MEMORY_CAP = 2**30
+MEMORY_CAP = 3 * 2**29  # importing the libraries alone reserves over 1 GiB
 
 
 def seconds(work, repeats=1):
@@ -82,30 +84,38 @@ def capped(options, folder):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP)),
     )
     outcome = done.stderr.splitlines()[-1] if done.returncode else "trains"
-    print(f"3 GiB of images under a cap of 1 GiB: {outcome}")
+    print(f"4.5 GiB of images under a cap of 1.5 GiB: {outcome}")
 
 
-def fit_seconds(config, folder, bare=False):
-    """For each step after the tenth, with validation and checkpoints or with nothing else."""
+def fit_seconds(config, folder):
+    """Of each step after the tenth: all of it less any validation, and its bare work alone."""
     data = activeimg.SpecimenDataModule(config)
-    learner, times = activeimg.ActorCritic(config, data.summary), []
-    learner.on_train_batch_start = lambda *_: times.append(time.perf_counter())
-    if bare:
-        steps = data.batches_per_epoch = config.training.episodes // config.training.batch_size
-        optimiser, generator = learner.configure_optimizers(), torch.Generator()
-        learner.schedule.begin(0, steps)
-        for images, labels in data.train_dataloader():
-            learner.on_train_batch_start()
-            optimiser.zero_grad()
-            learner.update(images, labels, generator)[0].backward()
-            optimiser.scale_rates(learner.schedule.rate_share())
-            optimiser.step()
-            learner.schedule.advance()
-    else:
-        place = RunFolder(folder / "timed")
-        place.create(config, overwrite=True)
+    learner, marks, spent = activeimg.ActorCritic(config, data.summary), [], np.zeros(2)
+
+    def timed(owner, name, column):
+        def wrapper(*arguments):
+            began = time.perf_counter()
+            result = work(*arguments)
+            spent[column] += time.perf_counter() - began
+            return result
+
+        work = getattr(owner, name)
+        return patch.object(owner, name, wrapper)
+
+    learner.on_train_batch_start = lambda *_: marks.append([time.perf_counter(), *spent])
+    place = RunFolder(folder / "timed")
+    place.create(config, overwrite=True)
+    with (
+        timed(data, "_take", 0),
+        timed(learner, "update", 0),
+        timed(learner, "backward", 0),
+        timed(MuonAdamW, "_muon", 0),
+        timed(MuonAdamW, "_adamw", 0),
+        timed(learner, "score", 1),
+    ):
         fit(learner, data, place, None, resume=False)
-    return np.diff(times[10:])
+    whole, bare, validating = np.diff(marks[10:], axis=0).T
+    return whole - validating, bare
 
 
 def fields(options, folder):
@@ -116,15 +126,14 @@ def fields(options, folder):
         config = activeimg.load_config(
             "images", data=(images, np.arange(400) % 2), overrides=overrides
         )
-        taken = np.median(fit_seconds(config, folder))
+        taken = np.median(fit_seconds(config, folder)[0])
         print(f"five 8×8 looks among 144 at {side}×{side}, augmented: {1000 * taken:.1f} ms a step")
 
 
 def overhead(options, folder):
-    overrides = {"training.episodes": 512 * 100, "training.precision": "32-true"}
+    overrides = {"training.episodes": 512 * 250, "training.precision": "32-true"}
     config = activeimg.load_config("mnist-patches", data=options.mnist, overrides=overrides)
-    rounds = [[np.median(fit_seconds(config, folder, x)) for x in (True, False)] for _ in range(2)]
-    bare, whole = 1000 * np.mean(rounds, axis=0)
+    whole, bare = 1000 * np.mean(fit_seconds(config, folder), axis=1)
     print(f"a step: {bare:.1f} ms bare, {whole / bare - 1:+.1%} in `train` (target +10%)")
 
 
