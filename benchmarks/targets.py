@@ -15,7 +15,6 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import torch
 from PIL import Image
 
 import activeimg

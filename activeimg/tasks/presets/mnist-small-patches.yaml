@@ -4,7 +4,7 @@ sensor: {patch: 4}
 agent: {channels: 16}
 augment: {shift: 0.03, rotation: 11, zoom: 0.1, shear: 0.1}
 training: {episodes: 5_000_000, batch_size: 768, final_weight: 0.75, weight_decay: 0.03}
-# Each takes under eight minutes of one core.
+# Each takes about eight minutes of one core.
 by_learner:
   ppo: {training: {episodes: 2_400_000, batch_size: 1536}, ppo: {epochs: 1}}
   a3c: {training: {episodes: 2_700_000}}
