@@ -3,7 +3,6 @@
 import pytest
 import torch
 from lightning import Trainer
-from own_parts.networks import NETWORKS
 from support import lively_agent, pointer_images, random_images, small_config, summary
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
@@ -12,6 +11,7 @@ from activeimg.agents.agent import predicting
 from activeimg.episodes.loop import rollout
 from activeimg.evaluation.outcomes import play
 from activeimg.learners.a2c import ActorCritic
+from own_parts.networks import NETWORKS
 
 SMALL = {"classifier__model": f"{NETWORKS}:Small"}
 SHAPE = 3, 14, 19

@@ -8,7 +8,6 @@ import safetensors.torch
 import torch
 import torchvision
 from instruments import decisions, results
-from own_parts.networks import NETWORKS, Small
 from support import MARK_CLASSES, QUICK, led_config, random_images, small_config, summary
 from torch.nn import functional as F
 
@@ -20,6 +19,7 @@ from activeimg.learners.callbacks import RunCheckpoint
 from activeimg.learners.datamodule import SpecimenDataModule
 from activeimg.learners.saving import save_run
 from activeimg.tasks.choose import new_task
+from own_parts.networks import NETWORKS, Small
 
 SMALL, SHAPE = f"{NETWORKS}:Small", (3, 12, 12)
 
