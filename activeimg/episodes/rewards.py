@@ -64,8 +64,7 @@ class AnswerReward(nn.Module):
         answered = trajectory.terminated[-1:] & ~trajectory.truncated[-1:]
         answer = final_score * (is_last_look & answered)
 
-        gains = (logits.softmax(2) * scores).sum(2).diff(dim=0)
-        reward = (1 - self.shaping) * answer + self.shaping * gains
+        reward = (1 - self.shaping) * answer + self.shaping * gains(logits, scores)
         return (reward - self._charges(trajectory)) * trajectory.alive
 
     def scores(self, labels: Tensor, classes: int) -> Tensor:
@@ -79,6 +78,11 @@ class AnswerReward(nn.Module):
             return self.flat_cost
         changed = changes(trajectory.actions)
         return self.flat_cost + self.tariff.sample * trajectory.costs + self.tariff.change * changed
+
+
+def gains(class_logits: Tensor, scores: Tensor) -> Tensor:
+    """(T, B), each look's gain in the answer's expected score, from (B, classes) scores."""
+    return (class_logits.softmax(2) * scores).sum(2).diff(dim=0)
 
 
 def changes(actions: Tensor) -> Tensor:

@@ -203,13 +203,18 @@ def _choose(
     return everything
 
 
+def class_number(name: str, classes: tuple[str, ...]) -> int | None:
+    """The class of that name, or else of that name in another letter case."""
+    if name in classes:
+        return classes.index(name)
+    return {known.casefold(): number for number, known in enumerate(classes)}.get(name.casefold())
+
+
 def labels_of_run(specimens: Specimens, classes: tuple[str, ...]) -> np.ndarray:
     """Labels as indices into the run's classes, matched by name."""
-    known = {name.casefold(): label for label, name in enumerate(classes)}
-    known |= {name: label for label, name in enumerate(classes)}
     labels = []
     for name in specimens.classes:
-        if (label := known.get(name, known.get(name.casefold()))) is None:
+        if (label := class_number(name, classes)) is None:
             raise UserError(
                 f"The data has a class '{name}' that the run does not know. "
                 f"Its classes are {', '.join(classes)}."

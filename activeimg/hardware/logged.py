@@ -15,6 +15,7 @@ from activeimg.data.name_index import NameIndex
 from activeimg.episodes.environment import SensorEnvironment
 from activeimg.episodes.trajectory import PER_EPISODE, Trajectory
 from activeimg.errors import UserError
+from activeimg.evaluation.held_out import class_number
 from activeimg.hardware.live_sensors import LiveSensor, live_sensor
 from activeimg.hardware.pixels import Box
 from activeimg.hardware.records import Event, Record
@@ -147,11 +148,12 @@ def _look_up(table: str | Path, names: list[str]) -> tuple[list[str | None], lis
     return labels, units
 
 
-def _class_numbers(given: list[str | None], names: list[str], classes: Sequence[str]) -> Tensor:
-    known = {name.casefold(): number for number, name in enumerate(classes)}
+def _class_numbers(given: list[str | None], names: list[str], classes: tuple[str, ...]) -> Tensor:
+    numbers = []
     for name, label in zip(names, given, strict=True):
         if label is None:
             raise UserError(f"{name} has no label. Give a table of each specimen's name and label.")
-        if label.casefold() not in known:
+        if (number := class_number(label, classes)) is None:
             raise UserError(f"{name} is labelled '{label}'. The classes are {', '.join(classes)}.")
-    return torch.tensor([known[str(label).casefold()] for label in given])
+        numbers.append(number)
+    return torch.tensor(numbers)

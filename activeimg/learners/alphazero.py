@@ -13,6 +13,7 @@ from activeimg.agents.distributions import Categorical
 from activeimg.agents.state import Action
 from activeimg.episodes.environment import SensorEnvironment
 from activeimg.episodes.loop import Recording
+from activeimg.episodes.rewards import gains
 from activeimg.episodes.trajectory import Episodes, Trajectory
 from activeimg.learners.base import Metrics
 from activeimg.learners.classifying import ClassifyingLearner
@@ -80,8 +81,7 @@ class AlphaZero(ClassifyingLearner):
         return recording.episodes()
 
     def _gains(self, episodes: Episodes, labels: Tensor) -> Tensor:
-        """(T, B): what the search is paid, each look's gain in the answer's expected score."""
+        """(T, B): what the search is paid, whatever the costs and the shaping."""
         logits = episodes.responses.class_logits
         assert logits is not None
-        scores = self.task.reward.scores(labels, logits.shape[2])
-        return (logits.detach().softmax(2) * scores).sum(2).diff(dim=0)
+        return gains(logits.detach(), self.task.reward.scores(labels, logits.shape[2]))

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from activeimg.tasks.section import Section
+from activeimg.tasks.section import ONE_OR_MANY, Section
 from activeimg.tasks.settings import TaskConfig
 
 LearnerName = Literal["a2c", "ppo", "a3c", "dqn", "alphazero", "offline"]
@@ -50,12 +50,8 @@ class SearchConfig(Section):
     """The share of training with random looks: all of them for half of it, then ever fewer."""
 
 
-def _accept_one(paths: object) -> object:
-    return paths if isinstance(paths, list | tuple) else [paths]
-
-
 class OfflineConfig(Section):
-    records: Annotated[tuple[str, ...], BeforeValidator(_accept_one)] = ()
+    records: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
     """Folders that `acquire` wrote. With none, a random policy logs the training split."""
     logged_by: str | None = None
     """The run that acquired them."""

@@ -3,7 +3,6 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -13,13 +12,12 @@ from pydantic import (
 )
 
 from activeimg.data.config import Size
-from activeimg.tasks.section import Section
+from activeimg.tasks.section import ONE_OR_MANY, Section
 
 MAX_LEDS = 5000
 
 Family = Literal["singles", "halves", "rings", "colours"]
 Wavelength = Annotated[float, Field(ge=200, le=2000)]
-_accept_one = BeforeValidator(lambda x: x if isinstance(x, list | tuple) else [x])
 
 
 class LedsConfig(Section):
@@ -39,7 +37,7 @@ class LedsConfig(Section):
     """From the array to the specimen."""
     offset_mm: tuple[float, float] = (0.0, 0.0)
     """The x and y of the array's origin, from the optical axis."""
-    wavelengths_nm: Annotated[tuple[Wavelength, ...], _accept_one] = Field(
+    wavelengths_nm: Annotated[tuple[Wavelength, ...], ONE_OR_MANY] = Field(
         default=(530.0,), min_length=1
     )
     """The colours that every position has."""
@@ -112,7 +110,7 @@ class LightConfig(Section):
     dose: float = Field(default=1000.0, gt=0, le=1e9)
     """Photons sent to the specimen in each exposure, per camera pixel."""
     actions: Literal["weights", "codebook"] = "weights"
-    codebook: Annotated[tuple[Family, ...], _accept_one] = ("singles", "halves", "rings", "colours")
+    codebook: Annotated[tuple[Family, ...], ONE_OR_MANY] = ("singles", "halves", "rings", "colours")
     patterns: dict[str, dict[NonNegativeInt, NonNegativeFloat]] = Field(default_factory=dict)
     """Name → LED number → relative brightness. They join the codebook."""
     ring: tuple[NonNegativeFloat, PositiveFloat] | None = None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, model_validator
 
 from activeimg.data.config import Size
-from activeimg.tasks.section import Section
+from activeimg.tasks.section import ONE_OR_MANY, Section
 
 FILE_SUFFIXES = (".py", ".pt", ".pth", ".ckpt", ".bin", ".safetensors")
 NAMING_FILES = {"classifier": ("model", "weights"), "custom": ("sensor", "reward")}
@@ -29,10 +29,6 @@ def place_own_files(settings: dict[str, Any], folder: Path) -> None:
             section |= {key: _placed(section[key], folder) for key in keys if key in section}
 
 
-def _accept_one(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 NameOrFile = Annotated[str, BeforeValidator(lambda value: _placed(value, Path.cwd()))]
 ClassName = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -52,10 +48,10 @@ class ClassifierConfig(Section):
     """The peak rate at which it is fine-tuned."""
     size: Size | None = None
     """Its input's height and width. None is that of named weights, or else of the images."""
-    mean: Annotated[tuple[float, ...], BeforeValidator(_accept_one)] | None = None
+    mean: Annotated[tuple[float, ...], ONE_OR_MANY] | None = None
     """Of values from 0 to 1. None is torchvision's for its models, and 0 for others."""
-    std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_accept_one)] | None = None
-    classes: Annotated[tuple[ClassName, ...], BeforeValidator(_accept_one)] | None = None
+    std: Annotated[tuple[PositiveFloat, ...], ONE_OR_MANY] | None = None
+    classes: Annotated[tuple[ClassName, ...], ONE_OR_MANY] | None = None
     """The class of each of its outputs. None is the data's classes, in their order."""
 
     @property

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+ONE_OR_MANY = BeforeValidator(lambda x: x if isinstance(x, list | tuple) else [x])
+"""Lets one value stand for a list of it."""
 
 
 class Section(BaseModel):

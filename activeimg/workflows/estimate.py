@@ -38,9 +38,9 @@ def estimate(
     check_same_sensor(run.task, logged_by)
     if run.classes != logged_by.classes or run.task.summary.shape != logged_by.task.summary.shape:
         raise UserError("The two runs differ in their classes or in the shape of their images.")
-    log = read_log([records] if isinstance(records, str | Path) else records, logged_by, labels)
     if run.task.looks != logged_by.task.looks or getattr(run.task, "pattern_names", 0) == []:
         raise UserError(f"The {run.config.policy} policy does not choose among the logged actions.")
+    log = read_log([records] if isinstance(records, str | Path) else records, logged_by, labels)
     chosen = np.flatnonzero(~log.among(SplitRecord.read(run.folder.split), ("train", LEARNED)))
     if not len(chosen):
         raise UserError("The run has learned from every specimen in these records. Log others.")

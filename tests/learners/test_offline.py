@@ -110,15 +110,20 @@ def test_a_log_that_is_too_small_or_never_takes_the_action_is_refused(scripted):
         off_policy_accuracy(agent(Script(True)), certain, labels)
 
 
-def test_it_stays_within_the_actions_of_its_log(scripted):
-    logged, labels = scripted[1](Script(False), 256)
+def learned_from(logged, labels, updates):
     config = load_config("signpost", learner="offline")
     learner = new_learner(config, DataSummary.from_loader([signposts(50, 0)], CLASSES))
     optimiser = learner.configure_optimizers()
-    for _ in range(3):
+    for _ in range(updates):
         optimiser.zero_grad()
         learner.update(logged, labels, None)[0].backward()
         optimiser.step()
+    return learner
+
+
+def test_it_stays_within_the_actions_of_its_log(scripted):
+    logged, labels = scripted[1](Script(False), 256)
+    learner = learned_from(logged, labels, updates=3)
     learner.agent.policy.scores.fine_table.data[:, SIGNPOST] = 1000  # an overestimate
     assert (learner.predict_step(signposts(100, 1)).actions == HINTS[:2]).all()
 
@@ -216,13 +221,7 @@ def test_an_early_stop_counts_as_cut_short_and_an_unexplored_action_as_certain(
 
 def test_an_action_that_is_logged_only_in_other_states_is_not_taken(scripted):
     logged, labels = scripted[1](Script(True), 128)
-    config = load_config("signpost", learner="offline")
-    learner = new_learner(config, DataSummary.from_loader([signposts(50, 0)], CLASSES))
-    optimiser = learner.configure_optimizers()
-    for _ in range(100):
-        optimiser.zero_grad()
-        learner.update(logged, labels, None)[0].backward()
-        optimiser.step()
+    learner = learned_from(logged, labels, updates=100)
     learner.agent.policy.scores.fine_table.data[:, CORNERS[0]] = 1000
     actions = learner.predict_step(signposts(128, 0)).actions
     assert np.array_equal(actions.T, logged.actions)
