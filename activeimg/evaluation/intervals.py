@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 Z = 1.959964
 RESAMPLES = 10_000
@@ -40,6 +41,7 @@ def difference_interval(
     groups: Groups = None,
     strata: np.ndarray | None = None,
     same_runs: bool = False,
+    level: float = 0.95,
 ) -> Interval:
     """For the paired difference between two sets of flags, or of shares, on the same specimens.
 
@@ -53,10 +55,13 @@ def difference_interval(
     total = count + 4 * added
     centre = mean * count / total
     variance = ((square * count + 2 * added) / total - centre**2) / total
-    half = Z * variance.sum() ** 0.5 / len(count)
-    interval = _widen((centre.mean() - half, centre.mean() + half), differences, groups, strata)
+    top = (1 + level) / 2
+    half = ndtri(top) * variance.sum() ** 0.5 / len(count)
+    interval = _widen(
+        (centre.mean() - half, centre.mean() + half), differences, groups, strata, top
+    )
     varying = [first.astype(float) - second] if same_runs else [first, second]
-    return _within(_cover_seeds(interval, mean.mean(), varying, strata), -1, 1)
+    return _within(_cover_seeds(interval, mean.mean(), varying, strata, top), -1, 1)
 
 
 def auc_and_interval(
@@ -96,7 +101,11 @@ def _within(interval: Interval, lowest: float, highest: float) -> Interval:
 
 
 def _widen(
-    interval: Interval, values: np.ndarray, groups: Groups, strata: np.ndarray | None
+    interval: Interval,
+    values: np.ndarray,
+    groups: Groups,
+    strata: np.ndarray | None,
+    top: float = 0.975,
 ) -> Interval:
     """Stretch an interval for the mean of `values` over those that treat patients as the unit."""
     ends = [*interval, mean_of(values, strata)]
@@ -107,8 +116,8 @@ def _widen(
         np.add.at(sizes, cell, 1)
         if np.count_nonzero(sizes, axis=0).min() == 1:  # one patient says nothing of the next
             return -np.inf, np.inf
-        ends += _jackknife(totals, sizes)
-        ends += _bootstrap(totals, sizes) if len(sizes) <= MAX_RESAMPLED else ()
+        ends += _jackknife(totals, sizes, top)
+        ends += _bootstrap(totals, sizes, top) if len(sizes) <= MAX_RESAMPLED else ()
     return min(ends), max(ends)
 
 
@@ -119,39 +128,39 @@ def _draws(patients: int, resamples: int) -> np.ndarray:
     return np.random.default_rng(0).multinomial(patients, shares, resamples).astype(float)
 
 
-def _bootstrap(totals: np.ndarray, sizes: np.ndarray) -> Interval:
+def _bootstrap(totals: np.ndarray, sizes: np.ndarray, top: float) -> Interval:
     """The percentile interval when whole patients are drawn again."""
     draws = _draws(len(sizes), RESAMPLES)
     drawn = draws @ sizes
     means = (draws @ totals / drawn.clip(min=1)).sum(1) / np.count_nonzero(drawn, axis=1)
-    low, high = np.quantile(means, [0.025, 0.975])
+    low, high = np.quantile(means, [1 - top, top])
     return low, high
 
 
-def _jackknife(totals: np.ndarray, sizes: np.ndarray) -> Interval:
+def _jackknife(totals: np.ndarray, sizes: np.ndarray, top: float) -> Interval:
     """Student's interval from leaving out each patient. With few, the bootstrap is too narrow."""
     without_each = ((totals.sum(0) - totals) / (sizes.sum(0) - sizes)).mean(1)
     fewest = np.count_nonzero(sizes, axis=0).min()  # the patients who have the rarest class
-    half = _student(fewest - 1) * ((len(sizes) - 1) * without_each.var()) ** 0.5
+    half = stdtrit(fewest - 1, top) * ((len(sizes) - 1) * without_each.var()) ** 0.5
     mean = (totals.sum(0) / sizes.sum(0)).mean()
     return mean - half, mean + half
 
 
 def _cover_seeds(
-    interval: Interval, mean: float, policies: Sequence[np.ndarray], strata: np.ndarray | None
+    interval: Interval,
+    mean: float,
+    policies: Sequence[np.ndarray],
+    strata: np.ndarray | None,
+    top: float = 0.975,
 ) -> Interval:
     """Add the variance between each policy's seeds, with Welch's degrees of freedom."""
     by_seed = [[mean_of(row, strata) for row in np.atleast_2d(x)] for x in policies]
     spreads = [(np.var(x, ddof=1) / len(x), len(x) - 1) for x in by_seed if np.ptp(x) > 0]
     if not spreads or np.isinf(interval).any():
         return interval
-    variance = ((np.array(interval) - mean) / Z) ** 2 + sum(spread for spread, _ in spreads)
+    variance = ((np.array(interval) - mean) / ndtri(top)) ** 2 + sum(
+        spread for spread, _ in spreads
+    )
     freedom = variance**2 / sum(spread**2 / degrees for spread, degrees in spreads)
-    below, above = _student(freedom) * variance**0.5
+    below, above = stdtrit(freedom, top) * variance**0.5
     return mean - below, mean + above
-
-
-def _student(freedom: np.ndarray) -> np.ndarray:
-    from scipy.special import stdtrit
-
-    return stdtrit(freedom, 0.975)
