@@ -103,7 +103,7 @@ def fit_seconds(config, folder):
 
     learner.on_train_batch_start = lambda *_: marks.append([time.perf_counter(), *spent])
     place = RunFolder(folder / "timed")
-    place.create(config, overwrite=True)
+    place.create(config)
     with (
         timed(data, "_take", 0),
         timed(learner, "update", 0),

@@ -15,7 +15,7 @@ import numpy as np
 import tifffile
 
 from activeimg.errors import UserError
-from activeimg.files import atomic_path, write_json
+from activeimg.files import LOCK, atomic_path, locked, write_json
 from activeimg.hardware.calibration import Calibration
 from activeimg.hardware.guard import Exposure, Position
 from activeimg.hardware.protocol import Description, Lighting
@@ -51,13 +51,20 @@ class Record:
         """Each exploring record has its own, so that another pass takes other actions."""
         return int(self.id, 16) if self.read_manifest().get("explore") else None
 
-    def check_free(self, resume: bool) -> None:
+    @contextmanager
+    def claimed(self, resume: bool) -> Iterator[None]:
+        """Be the one job that may write this record, from before its instrument is opened."""
+        with locked(self.path):
+            self._check_free(resume)
+            yield
+
+    def _check_free(self, resume: bool) -> None:
         if self.manifest.exists() and not resume:
             raise UserError(
                 f"{self.path} already holds a record, and none is ever overwritten. "
                 "Choose another --out, or continue it with --resume."
             )
-        is_taken = self.path.is_file() or (self.path.is_dir() and any(self.path.iterdir()))
+        is_taken = any(file.name != LOCK for file in self.path.iterdir())
         if is_taken and not self.manifest.exists():
             raise UserError(f"{self.path} is not an empty folder. Choose another --out.")
 

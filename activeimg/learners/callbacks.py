@@ -1,7 +1,7 @@
 """The callbacks of `activeimg train`."""
 
 import time
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
@@ -38,10 +38,8 @@ class RunCheckpoint(Callback):
         self._write_metrics(learner)
 
     def _write_metrics(self, learner: Any) -> None:
-        # Windows locks a file that is open in a spreadsheet. The next write holds every row.
-        with suppress(PermissionError):
-            if learner.global_rank == 0:
-                self.folder.write_metrics(learner.history)
+        if learner.global_rank == 0:
+            self.folder.write_metrics(learner.history)
 
 
 class TrainingProgress(Callback):

@@ -7,6 +7,7 @@ from pathlib import Path
 from lightning import LightningDataModule
 
 from activeimg.errors import UserError
+from activeimg.files import locked
 from activeimg.learners.base import Learner
 from activeimg.learners.datamodule import SpecimenDataModule, TrainingData
 from activeimg.learners.stop_choice import (
@@ -71,9 +72,12 @@ def _save(
             validation = held_out
         stopping = stopping_from_loaders(learner, validation, held_out)
     _check_built_in(learner)
-    folder.create(config, overwrite)
-    record.write(folder.split)
-    _write(folder, learner, stopping)
+    with locked(folder.path):
+        folder.check_free(overwrite)
+        new = folder.begin(config)
+        record.write(new.split)
+        _write(new, learner, stopping)
+        folder.complete(new)
 
 
 def finish_run(folder: RunFolder, learner: Learner, data: SpecimenDataModule | None) -> None:
@@ -105,9 +109,9 @@ def _held_out(data: LightningDataModule | Batches | None) -> Batches | None:
 
 def _write(folder: RunFolder, learner: Learner, stopping: Stopping) -> None:
     calibration, rule, guarantee = stopping
+    folder.write_metrics(learner.history)
     with calibrated(learner.agent, calibration):
         Run(folder, learner.config, learner.task, learner.agent, rule, guarantee).save()
-    folder.write_metrics(learner.history)
     folder.checkpoint.unlink(missing_ok=True)
     log.info("%s", guarantee["statement"])
 

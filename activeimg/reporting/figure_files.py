@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from activeimg.evaluation.held_out import Evaluation
-from activeimg.files import atomic_path
+from activeimg.files import write_bytes, write_table
 from activeimg.reporting import text
 from activeimg.reporting.accuracy_chart import accuracy_chart
 from activeimg.reporting.answer_charts import calibration_chart, confusion_chart
@@ -37,8 +37,7 @@ def save_figures(folder: Path, charts: Sequence[Chart], evaluation: Evaluation) 
         files[f"{chart.name}.csv"] = _as_csv(chart)
     folder.mkdir(exist_ok=True)
     for name, content in files.items():
-        with atomic_path(folder / name) as partial:
-            partial.write_bytes(content)
+        (write_table if name.endswith(".csv") else write_bytes)(folder / name, content)
 
 
 def _as_csv(chart: Chart) -> bytes:

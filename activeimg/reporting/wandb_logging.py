@@ -32,7 +32,7 @@ def wandb_logger(config: Config, folder: RunFolder) -> Iterator["WandbLogger | N
         return
     manifest = folder.read_manifest()
     run_id = manifest.get("wandb_id", manifest["id"])
-    with _logger(config, folder.path, run_id, config.policy) as logger:
+    with _logger(config, folder.home, run_id, config.policy) as logger:
         if logger.experiment.sweep_id:  # whose agent chose the id that a resumed trial needs
             folder.note({"wandb_id": logger.experiment.id})
         yield logger
@@ -103,6 +103,8 @@ def _add_settings(run: "wandb.Run", settings: Mapping[str, Any]) -> None:
 def _start(config: Config, folder: Path, run_id: str, job: str) -> "wandb.Run":
     """Online where that works, and otherwise offline. In a sweep, W&B prefers the agent's ids."""
     import wandb
+
+    folder.mkdir(parents=True, exist_ok=True)
 
     def start(offline: bool) -> wandb.Run:
         return wandb.init(

@@ -3,7 +3,10 @@
 import csv
 import io
 import json
+import logging
+import shutil
 import uuid
+import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,14 +15,18 @@ from typing import Any
 import yaml
 
 from activeimg.errors import UserError
-from activeimg.files import write_json, write_text
+from activeimg.files import spare_of, write_bytes, write_json, write_table, write_text
 from activeimg.runs.config import Config
 from activeimg.runs.export_folder import ExportFolder
 from activeimg.runs.resolve import load_config, parse_yaml, validate
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+REPLACEMENT = ".replacement"
+"""The folder within a run's, or a comparison's, in which `--overwrite` builds the new one."""
 FIGURE_NAMES = ("accuracy", "calibration", "confusion", "episodes", "leds", "looks", "patients")
 FIGURE_SUFFIXES = (".csv", ".gif", ".png", ".svg")
+
+log = logging.getLogger(__name__)
 
 
 class RunFolder:
@@ -41,6 +48,19 @@ class RunFolder:
     def exists(self) -> bool:
         return self.manifest.is_file()
 
+    @property
+    def is_finished(self) -> bool:
+        return self.exists and bool(self.read_manifest().get("finished"))
+
+    @property
+    def replacement(self) -> "RunFolder":
+        return RunFolder(self.path / REPLACEMENT)
+
+    @property
+    def home(self) -> Path:
+        """Where this run will be, once it is no longer a replacement."""
+        return Path(*(part for part in self.path.parts if part != REPLACEMENT))
+
     def check_free(self, overwrite: bool) -> None:
         """Refuse a place where a new run would replace something unasked."""
         if self.path.exists() and not self.path.is_dir():
@@ -55,18 +75,43 @@ class RunFolder:
         elif taken := [file for file in self._contents() if file.exists()]:
             raise UserError(f"{taken[0]} exists and belongs to no run. Choose another --out.")
 
-    def create(self, config: Config, overwrite: bool = False) -> None:
+    def create(self, config: Config) -> None:
         """Claim the folder for a new run."""
-        self.check_free(overwrite)
-        if self.exists:
-            self._remove_export_and_figures()
         self.path.mkdir(parents=True, exist_ok=True)
         manifest = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex[:12]}
-        self.checkpoint.unlink(missing_ok=True)  # first, so that no new run can resume from it
         write_json(self.manifest, {**manifest, "finished": False})
-        for file in self._contents():
-            file.unlink(missing_ok=True)
         self.write_config(config)
+
+    def begin(self, config: Config) -> "RunFolder":
+        """Claim this folder or, if it holds a run, its `replacement`."""
+        discard_replacement(self.path)
+        folder = self.replacement if self.is_begun else self
+        folder.create(config)
+        return folder
+
+    @property
+    def is_begun(self) -> bool:
+        """A kill can come between claiming a folder and writing its configuration."""
+        return self.exists and (self.config.exists() or self.is_finished)
+
+    def take_over(self, new: "RunFolder") -> None:
+        """Become a copy of a finished run. If this is cut short, doing it again completes it."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        write_json(self.manifest, {**new.read_manifest(), "finished": False})
+        # These would pass for the new run's. Any other file in their folders stays.
+        _remove(self.export, ExportFolder(self.export).unedited_files())
+        remove_figures(self.figures)
+        _remove(self.path, (self.checkpoint, self.report))
+        new.settle_metrics()
+        write_table(self.metrics, new.metrics.read_bytes())
+        for file in (self.config, self.split, self.weights, self.manifest):
+            write_bytes(file, (new.path / file.name).read_bytes())
+
+    def complete(self, new: "RunFolder") -> None:
+        """Put in place the run that `begin` made room for, now that it is finished."""
+        if new.path != self.path:
+            self.take_over(new)
+            discard_replacement(self.path)
 
     def write_config(self, config: Config) -> None:
         write_text(self.config, yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False))
@@ -113,7 +158,10 @@ class RunFolder:
         return manifest
 
     def read_config(self) -> Config:
-        return validate(parse_yaml(self.config.read_bytes(), self.config))
+        settings = parse_yaml(self.config.read_bytes(), self.config)
+        if not isinstance(settings, dict):
+            raise UserError(f"{self.config} is damaged. Restore it from a copy.")
+        return validate(settings)
 
     def write_metrics(self, rows: Sequence[Mapping[str, float]]) -> None:
         text = io.StringIO()
@@ -121,15 +169,36 @@ class RunFolder:
         writer = csv.DictWriter(text, list(columns), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-        write_text(self.metrics, text.getvalue())
+        write_table(self.metrics, text.getvalue().encode())
 
-    def _remove_export_and_figures(self) -> None:
-        """They would pass for the new run's. Any other file in their folders stays."""
-        _remove(self.export, ExportFolder(self.export).unedited_files())
-        remove_figures(self.figures)
+    def settle_metrics(self) -> None:
+        """Put in place a table that was written while a spreadsheet held the last one open."""
+        if (spare := spare_of(self.metrics)).exists():
+            write_table(self.metrics, spare.read_bytes())
+
+    def readable_checkpoint(self) -> Path | None:
+        """None where there is none. torch itself does not check the sums that its files hold."""
+        if not self.checkpoint.exists():
+            return None
+        damage = zipfile.BadZipFile, ValueError, NotImplementedError, EOFError
+        with suppress(*damage), zipfile.ZipFile(self.checkpoint) as archive:
+            if archive.testzip() is None:
+                return self.checkpoint
+        raise UserError(
+            f"{self.checkpoint} is damaged. Restore it from a copy, or start again with "
+            "--overwrite."
+        )
 
     def _contents(self) -> tuple[Path, ...]:
         return self.checkpoint, self.weights, self.config, self.split, self.metrics, self.report
+
+
+def discard_replacement(folder: Path) -> None:
+    """It is renamed first, so that a kill leaves no half of it to resume."""
+    shutil.rmtree(discarded := folder / f"{REPLACEMENT}.discarded", ignore_errors=True)
+    if (folder / REPLACEMENT).exists():
+        (folder / REPLACEMENT).rename(discarded)
+        shutil.rmtree(discarded)
 
 
 def remove_figures(folder: Path) -> None:
@@ -139,7 +208,10 @@ def remove_figures(folder: Path) -> None:
 
 def _remove(folder: Path, files: Iterable[Path]) -> None:
     for file in [*filter(Path.is_file, files)]:
-        file.unlink()
+        try:
+            file.unlink()
+        except PermissionError:
+            log.warning("%s is out of date, but is open in another program. Delete it.", file)
     with suppress(OSError):  # it is absent, or not empty
         folder.rmdir()
 

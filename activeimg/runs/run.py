@@ -4,10 +4,11 @@ import hashlib
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import safetensors.torch
 import torch
+from pydantic import BaseModel, ValidationError
 
 from activeimg.agents.agent import Agent
 from activeimg.agents.confidence import Calibration
@@ -15,7 +16,7 @@ from activeimg.agents.stopping import ConfidenceStop, StopRule
 from activeimg.agents.weights import load_tensors
 from activeimg.data import Preprocessing
 from activeimg.errors import UserError
-from activeimg.files import atomic_path
+from activeimg.files import write_bytes
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
 from activeimg.tasks.base import Task
@@ -23,6 +24,7 @@ from activeimg.tasks.choose import new_agent, new_task
 from activeimg.tasks.summary import DataSummary
 
 CLASSIFIER_CHOICES = {"args", "size", "mean", "std"}
+LARGEST_WEIGHT = 1e6
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,12 @@ class Run:
             for name, x in self.agent.state_dict().items()
         }
         classifier = self.task.config.classifier
-        with atomic_path(self.folder.weights) as partial:
-            partial.write_bytes(safetensors.torch.save(weights))
+        write_bytes(self.folder.weights, content := safetensors.torch.save(weights))
         calibration = self.agent.calibration
         self.folder.finish(
             {
                 "activeimg_version": version("activeimg"),
+                "weights_sha256": hashlib.sha256(content).hexdigest(),
                 "data": self.task.summary.model_dump(mode="json"),
                 "sensor": self.task.config.sensor.model_dump(mode="json"),
                 "light": self.task.config.light.model_dump(mode="json"),
@@ -104,32 +106,65 @@ def load_run(path: str | Path | Run, *, allow_import: bool = False) -> Run:
         return path
     folder = RunFolder(path)
     manifest = folder.read_manifest()
-    if not manifest["finished"]:
+    if not manifest.get("finished"):
         raise UserError(
             f"Training in {path} has not finished. Repeat its `activeimg train` with --resume."
         )
+    facts = _Facts.read(folder, manifest)
     config = folder.with_choices(folder.read_config())
     if not allow_import:
         _refuse_own_code(folder, config)
     # The first weights of its classifier are neither downloaded nor read: the run has its own.
     untrained = config.changed(classifier={"weights": None})
-    task = new_task(untrained, DataSummary.model_validate(manifest["data"]))
+    task = new_task(untrained, facts.data)
     with torch.random.fork_rng(devices=[]):
         agent = new_agent(task, config.learner)
+    _load_weights(agent, folder, facts.weights_sha256)
+    if facts.calibration is not None:
+        agent.calibration = Calibration(**facts.calibration)
+    if agent.exit_policy is not None and facts.stop_cost is not None:
+        stop_rule: StopRule = agent.exit_policy.rules[facts.stop_cost]
+    else:
+        stop_rule = ConfidenceStop(1.0 if facts.stop_confidence is None else facts.stop_confidence)
+    return Run(folder, config, task, agent.eval(), stop_rule, facts.stop_guarantee)
+
+
+class _Facts(BaseModel, allow_inf_nan=False):
+    """What `run.json` holds for a finished run. Earlier formats lack those that have a default."""
+
+    data: DataSummary
+    stop_confidence: float | None
+    stop_cost: float | None = None
+    stop_guarantee: dict[str, Any] | None = None
+    calibration: dict[str, Any] | None = None
+    weights_sha256: str | None = None
+
+    @classmethod
+    def read(cls, folder: RunFolder, manifest: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(manifest)
+        except ValidationError as error:
+            key = ".".join(map(str, error.errors()[0]["loc"]))
+            raise UserError(
+                f"{folder.manifest} is damaged at '{key}'. Restore it from a copy."
+            ) from None
+
+
+def _load_weights(agent: Agent, folder: RunFolder, sha256: str | None) -> None:
+    """Before format 4 there is no checksum, and damage shows only as numbers that cannot be."""
+    damaged = UserError(
+        f"{folder.weights} is damaged or does not match {folder.config.name}. "
+        "Restore both from a copy."
+    )
+    content = folder.weights.read_bytes()  # not mapped, so that Windows can replace the file later
+    if sha256 not in (None, hashlib.sha256(content).hexdigest()):
+        raise damaged
     try:
-        # Read whole, not mapped, so that Windows can replace the file later.
-        load_tensors(agent, safetensors.torch.load(folder.weights.read_bytes()))
+        load_tensors(agent, safetensors.torch.load(content))
     except (safetensors.SafetensorError, RuntimeError) as error:
-        raise UserError(
-            f"{folder.weights} is damaged or does not match {folder.config.name}. "
-            "Restore both from a copy."
-        ) from error
-    if manifest.get("calibration") is not None:
-        agent.calibration = Calibration(**manifest["calibration"])
-    stop_rule: StopRule = ConfidenceStop(manifest["stop_confidence"])
-    if agent.exit_policy is not None and manifest["stop_cost"] is not None:
-        stop_rule = agent.exit_policy.rules[manifest["stop_cost"]]
-    return Run(folder, config, task, agent.eval(), stop_rule, manifest.get("stop_guarantee"))
+        raise damaged from error
+    if not sha256 and not all((x.abs() < LARGEST_WEIGHT).all() for x in agent.parameters()):
+        raise damaged
 
 
 def _refuse_own_code(folder: RunFolder, config: Config) -> None:

@@ -60,14 +60,13 @@ def acquire(
     Returns the totals of the whole record.
     """
     record, settings = Record(out), load_scope(scope, overrides)
-    record.check_free(resume)
     sites, detector = read_places(positions, detector, limit)
     run, early_stop = load_run(run, allow_import=allow_import), early_stop and not explore
-    with opened(settings, run, instrument, data, split=split) as scope_in_use:
-        guard = scope_in_use.guard
+    with record.claimed(resume), opened(settings, run, instrument, data, split=split) as in_use:
+        guard = in_use.guard
         rig = Rig.of(guard.description, guard.scope)
         sensor = live_sensor(run, rig)
-        survey = Survey(guard, record, sites or scope_in_use.own_sites, detector)
+        survey = Survey(guard, record, sites or in_use.own_sites, detector)
         survey.check_boxes(sensor.pixels, sensor.finding_light)
         job = {"command": "acquire", "run": run.identity(), "early_stop": early_stop}
         job |= {"explore": True} if explore else {}

@@ -74,9 +74,8 @@ def collect(
         raise UserError("collect records LED stacks. Give it led-stacks, or settings built on it.")
     if dose is not None and not 0 < dose < math.inf:
         raise UserError(f"--dose is {dose}. Give the photons a pixel, above zero.")
-    record.check_free(resume)
     sites, detector = read_places(positions, detector, limit)
-    with opened(settings, model, instrument, data) as scope_in_use:
+    with record.claimed(resume), opened(settings, model, instrument, data) as scope_in_use:
         guard = scope_in_use.guard
         sites = [x._replace(label=x.label or label) for x in sites or scope_in_use.own_sites]
         for name in {site.label for site in sites}:

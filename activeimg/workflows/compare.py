@@ -14,7 +14,7 @@ from activeimg.reporting.wandb_logging import grouped, log_comparison
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder, remove_figures
 from activeimg.runs.resolve import load_config
-from activeimg.workflows.train import check_destination
+from activeimg.workflows.train import check_destination, check_options
 from activeimg.workflows.workers import train_all
 
 if TYPE_CHECKING:
@@ -170,6 +170,7 @@ def _check_destination(
                     f"by_policy gives {config.policy} and {first.policy} different data, but a "
                     "comparison needs the same data."
                 )
+            check_options(folder, config, resume, overwrite)
             check_destination(RunFolder(folder), config, resume, overwrite)
 
 

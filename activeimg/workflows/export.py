@@ -8,6 +8,7 @@ from activeimg.exporting.conversion import check_packages, to_onnx
 from activeimg.exporting.description import describe
 from activeimg.exporting.graphs import episode_graphs
 from activeimg.exporting.sequence import Table, sequence_table
+from activeimg.files import locked
 from activeimg.reporting.text import inert, write_rows
 from activeimg.runs.export_folder import GRAPH_FILES, SEQUENCE, ExportFolder
 from activeimg.runs.run import Run, load_run
@@ -29,9 +30,11 @@ def export(
     folder = ExportFolder(run.folder.export if out is None else out)
     graphs, table = episode_graphs(run), sequence_table(run)
     tables = {} if table is None else {SEQUENCE: _as_csv(table)}
-    folder.replaceable([*(GRAPH_FILES[name] for name in graphs), *tables])  # before the slow part
-    models = {GRAPH_FILES[name]: to_onnx(graph) for name, graph in graphs.items()}
-    return {"files": [str(file) for file in folder.write(describe(run, graphs), models | tables)]}
+    with locked(folder.path):
+        folder.replaceable([*map(GRAPH_FILES.__getitem__, graphs), *tables])  # before the slow part
+        models = {GRAPH_FILES[name]: to_onnx(graph) for name, graph in graphs.items()}
+        files = folder.write(describe(run, graphs), models | tables)
+    return {"files": [str(file) for file in files]}
 
 
 def _as_csv(table: Table) -> bytes:

@@ -5,6 +5,7 @@ from pathlib import Path
 from activeimg.data import Data
 from activeimg.errors import UserError
 from activeimg.evaluation.held_out import score_run
+from activeimg.files import locked
 from activeimg.reporting.report import write_report
 from activeimg.runs.run import Run, load_run
 
@@ -32,6 +33,7 @@ def report(
             f"The run in {run.folder.path} navigates and gives no class, so it has no report. "
             "Score it with `activeimg evaluate`."
         )
-    evaluation = score_run(run, data, split, prevalence, positive)
-    write_report(run.folder.report, {run.config.policy: evaluation}, figures=figures)
+    with locked(run.folder.path):
+        evaluation = score_run(run, data, split, prevalence, positive)
+        write_report(run.folder.report, {run.config.policy: evaluation}, figures=figures)
     return run.folder.report

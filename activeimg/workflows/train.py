@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from activeimg.data import Data
 from activeimg.data.folders import check_outside_data
 from activeimg.errors import UserError
+from activeimg.files import locked
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder, with_logged_data
 from activeimg.runs.ranks import is_writer, with_launched_devices
@@ -60,11 +61,20 @@ def train(
     choices = {"seed": seed, "budget": budget, "policy": policy, "learner": learner}
     config = with_launched_devices(load_config(config, data=data, overrides=overrides, **choices))
     config = with_logged_data(config)
-    folder, writes = RunFolder(out), is_writer(config)
+    home = RunFolder(out)
     # The other ranks may find the folder as the writer has just left it.
-    resuming = (writes or resume) and check_destination(folder, config, resume, overwrite)
-    if resuming and config.data.path is None:
-        config = load_config(config, data=folder.read_config().data.path)
+    if not is_writer(config):
+        return _train(config, home, check_destination(home, config, True) if resume else None)
+    check_options(home.path, config, resume, overwrite)
+    with locked(home.path):
+        return _train(config, home, check_destination(home, config, resume, overwrite))
+
+
+def _train(config: Config, home: RunFolder, begun: RunFolder | None) -> "Run":
+    """`begun` holds the run to continue: `home`, or its replacement."""
+    writes = is_writer(config)
+    if begun and config.data.path is None:
+        config = load_config(config, data=begun.read_config().data.path)
 
     # Imported late, so that a mistake in the settings is reported at once.
     from activeimg.learners.choose import new_data, new_learner
@@ -80,14 +90,16 @@ def train(
     datamodule = new_data(config)
     specimens = datamodule if isinstance(datamodule, SpecimenDataModule) else None
     check_stop_settings(config, specimens)
-    settled = folder.with_choices(config) if resuming else config
-    settled = settle_light(settled, datamodule)
+    settled = settle_light(begun.with_choices(config) if begun else config, datamodule)
     model = new_learner(settled, datamodule.task.summary)
-    if writes:
-        _claim(folder, config, datamodule.split_record(), resuming, overwrite or resume)
-    if resuming and folder.read_manifest()["finished"]:
-        log.info("%s is already trained.", out)
-        return load_run(folder.path, allow_import=True)  # its settings are the caller's own
+    folder = _claim(home, begun, config, datamodule.split_record()) if writes else begun or home
+    if begun and begun.is_finished:
+        load_run(begun.path, allow_import=True)  # a damaged run must replace nothing
+        if writes:
+            home.complete(begun)
+            home.settle_metrics()
+        log.info("%s is already trained.", home.home)
+        return load_run(home.path, allow_import=True)  # its settings are the caller's own
 
     if writes:
         folder.note({"light": settled.light.model_dump(mode="json")})
@@ -95,42 +107,47 @@ def train(
             log.info(note)
         log.info("%s reads %s.", config.policy, model.task.describe())
     with wandb_logger(config, folder) if writes else nullcontext() as logger:
-        fit(model, datamodule, folder, logger, resuming)
+        fit(model, datamodule, folder, logger, bool(begun and begun.readable_checkpoint()))
         if writes:
             finish_run(folder, model, specimens)
+            home.complete(folder)
         model.trainer.strategy.barrier()
-        run = load_run(folder.path, allow_import=True)
+        run = load_run(home.path, allow_import=True)
         log_run(logger, run)
     return run
 
 
 def _claim(
-    folder: RunFolder, config: Config, record: SplitRecord, resuming: bool, overwrite: bool
-) -> None:
-    if not resuming:
-        folder.create(config, overwrite)
-    elif folder.split.exists() and record != SplitRecord.read(folder.split):
+    home: RunFolder, begun: RunFolder | None, config: Config, record: SplitRecord
+) -> RunFolder:
+    """The folder to train in."""
+    if begun and begun.split.exists() and record != SplitRecord.read(begun.split):
         raise UserError(
-            f"The data has changed since the run in {folder.path} began. Restore it, or start "
+            f"The data has changed since the run in {home.home} began. Restore it, or start "
             "again with --overwrite."
         )
-    else:
-        folder.write_config(config)  # the data may have moved
+    folder = begun or home.begin(config)
+    folder.write_config(config)  # the data may have moved
     record.write(folder.split)
     folder.remove_partial_files()
+    return folder
 
 
-def check_destination(folder: RunFolder, config: Config, resume: bool, overwrite: bool) -> bool:
-    """Refuse a folder that cannot take this run. Returns whether it holds one to continue."""
+def check_options(out: Path, config: Config, resume: bool, overwrite: bool) -> None:
     if resume and overwrite:
         raise UserError("--resume keeps a run and --overwrite replaces it. Give only one.")
     if config.data.source in ("images", "led-stacks") and config.data.path is not None:
-        check_outside_data(folder.path, config.data.path, "--out")
-    # A kill can come between claiming a folder and writing its configuration.
-    begun = folder.exists and (folder.config.exists() or folder.read_manifest()["finished"])
-    if not (resume and begun):
-        folder.check_free(overwrite or resume)
-        return False
+        check_outside_data(out, config.data.path, "--out")
+
+
+def check_destination(
+    home: RunFolder, config: Config, resume: bool, overwrite: bool = False
+) -> RunFolder | None:
+    """Refuse a folder that cannot take this run. Returns the run to continue, if there is one."""
+    folder = home.replacement if home.replacement.is_begun else home
+    if not (resume and folder.is_begun):
+        home.check_free(overwrite or resume)
+        return None
     before, now = _flatten(folder.read_config().model_dump()), _flatten(config.model_dump())
     for key in dict.fromkeys([*before, *now]):
         if before.get(key) != now.get(key) and not _may_change(key):
@@ -138,7 +155,7 @@ def check_destination(folder: RunFolder, config: Config, resume: bool, overwrite
                 f"The run in {folder.path} began with {key} = {before.get(key)}, not "
                 f"{now.get(key)}. Resume it with its own settings, which are in {folder.config}."
             )
-    return True
+    return folder
 
 
 def _may_change(key: str) -> bool:

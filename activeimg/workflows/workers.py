@@ -49,7 +49,7 @@ def train_all(jobs: Mapping[Path, Config], **options: Any) -> Unlit:
                 unlit[folder] = error
 
     # A finished run is only checked against the data, which is quick and may refuse the rest.
-    finished = {x for x in jobs if options["resume"] and _is_finished(RunFolder(x))}
+    finished = {x for x in jobs if options["resume"] and RunFolder(x).is_finished}
     for folder in finished:
         train(jobs[folder], out=folder, **options)
         waiting.remove((folder, jobs[folder]))
@@ -62,10 +62,6 @@ def train_all(jobs: Mapping[Path, Config], **options: Any) -> Unlit:
         for done in as_completed([threads.submit(work, worker) for worker in workers]):
             done.result()
     return unlit
-
-
-def _is_finished(folder: RunFolder) -> bool:
-    return folder.exists and folder.read_manifest()["finished"]
 
 
 def _worker_count(configs: list[Config]) -> int:

@@ -63,6 +63,6 @@ def test_replacing_a_run_removes_its_export_and_figures_but_nothing_else(tmp_pat
     for name in ("accuracy.png", "episodes.gif", "mine.png"):
         (tmp_path / "figures" / name).touch()
 
-    run.folder.create(run.config, overwrite=True)
+    run.folder.create(run.config)
 
     assert {file.name for file in tmp_path.glob("*/*")} == {"sequence.csv", "mine.png"}
