@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ import activeimg
 from activeimg.cli import printing
 from activeimg.cli.parser import parse
 from activeimg.errors import DeviceError, LightMayBeOnError, UserError, WorkerError
+from activeimg.terminal import guarded, plain_notes, show_traceback
 
 FAILED = 1
 USER_ERROR = 2
@@ -25,14 +25,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    notes, log = logging.StreamHandler(sys.stderr), logging.getLogger("activeimg")
-    log.addHandler(notes)
-    log.setLevel(logging.INFO)
-    command = None
+    sys.excepthook = show_traceback
+    command, stderr = None, guarded(sys.stderr)
     try:
         options = parse(sys.argv[1:] if arguments is None else arguments)
         command, as_json = options.pop("command"), options.pop("json", False)
-        with redirect_stdout(sys.stderr):  # standard output carries the result alone
+        with plain_notes():  # standard output carries the result alone
             result = getattr(activeimg, command)(**options)
         if command == "train" and not import_module("activeimg.runs.ranks").is_writer(
             result.config
@@ -40,27 +38,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
         result = printing.as_object(command, result)
         if as_json:
-            print(json.dumps(result))
+            print(json.dumps(result))  # which spells out control characters itself
         else:
-            printing.show(command, result, options)
+            is_data = command == "predict" and not sys.stdout.isatty()  # CSV for a file or a pipe
+            with redirect_stdout(sys.stdout if is_data else guarded(sys.stdout)):
+                printing.show(command, result, options)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except UserError as error:
-        print(f"activeimg: {error}", file=sys.stderr)
+        print(f"activeimg: {error}", file=stderr)
         return USER_ERROR
     except (DeviceError, WorkerError) as error:
-        print(f"activeimg: {error}", file=sys.stderr)
+        print(f"activeimg: {error}", file=stderr)
         return LIGHT_MAY_BE_ON if isinstance(error, LightMayBeOnError) else FAILED
     except OSError as error:
-        print(f"activeimg: {error}. Check the path, permissions and free space.", file=sys.stderr)
+        print(f"activeimg: {error}. Check the path, permissions and free space.", file=stderr)
         return USER_ERROR
     except KeyboardInterrupt:
         resumes = command in ("train", "compare", "demo", "acquire", "collect")
         advice = " Repeat the command with --resume to continue." if resumes else ""
-        print(f"activeimg: Interrupted.{advice}", file=sys.stderr)
+        print(f"activeimg: Interrupted.{advice}", file=stderr)
         return INTERRUPTED
-    finally:
-        log.removeHandler(notes)
     return FAILED if command == "replay" and result["different"] else 0

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from activeimg.reporting import score_tables, text
+from activeimg.terminal import visible
 
 IGNORED_SHOWN = 5
 CONFUSED_CLASSES_SHOWN = 12
@@ -157,9 +158,9 @@ def _show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(*map(visible, header), box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns[1:]:
         column.justify, column.overflow = "right", "fold"
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(visible, row))
     Console(markup=False, highlight=False, emoji=False, width=100).print(table)

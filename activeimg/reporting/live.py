@@ -18,6 +18,7 @@ from activeimg.hardware.live_sensors import LiveLeds, LiveSensor
 from activeimg.hardware.records import Event
 from activeimg.reporting.pictures import led_colours, stretched
 from activeimg.runs.run import Run
+from activeimg.terminal import visible
 
 SIDE = 28  # characters across a picture
 CLASSES_SHOWN = 10
@@ -53,14 +54,14 @@ class LiveView:
         frames, belief = self._frames, self._belief
         bars = Table.grid(padding=(0, 1))
         for label in sorted(np.argsort(belief)[-CLASSES_SHOWN:]):
-            name = Text(self.run.classes[label][:14])
+            name = Text(visible(self.run.classes[label])[:14])
             bars.add_row(name, Bar(1, 0, belief[label], width=10), f"{belief[label]:4.0%}")
         panels = Table("Frame", "Pattern", "Belief", box=None, padding=(0, 1, 0, 0))
         if frames:
             panels.add_row(
                 _blocks(stretched(frames[-1].counts)), _blocks(self._pattern(frames)), bars
             )
-        return Group(Text(f"{self._title}, exposure {len(frames)}"), panels)
+        return Group(Text(f"{visible(self._title)}, exposure {len(frames)}"), panels)
 
     def _pattern(self, frames: Sequence[Exposure]) -> np.ndarray:
         """(rows, columns, 3): the LEDs that are lit, or the regions read so far."""
