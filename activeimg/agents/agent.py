@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from activeimg.agents.confidence import Calibration
+from activeimg.agents.confidence import Belief, Calibration
 from activeimg.agents.distributions import ActionDistribution
 from activeimg.agents.state import State
 from activeimg.agents.stopping import ExitPolicy
@@ -35,7 +35,7 @@ class Agent(nn.Module):
         exit_policy: The stay-or-exit action. None where a threshold on confidence stops.
 
     Attributes:
-        calibration: Set once training is over. It changes no answer, action or learned exit.
+        calibration: Set once training is over. It changes no action and no learned exit.
     """
 
     def __init__(
@@ -78,23 +78,19 @@ class Agent(nn.Module):
         return self._part("policy")(state, mask)
 
     def classify(self, state: State) -> Tensor:
-        """Class logits, (B, classes)."""
-        logits = self._part("classifier")(state).float()
-        return logits if self.calibration is None else self.calibration(logits, state.remaining)
+        """Class logits, (B, classes), before calibration."""
+        return self._part("classifier")(state).float()
 
-    def confidence(self, logits: Tensor) -> Tensor:
-        """(...), the chance that the answer is right, from the result of `classify`."""
-        if self.calibration is None:
-            return logits.softmax(-1).amax(-1)
-        return self.calibration.confidence(logits)
+    def believe(self, logits: Tensor, remaining: Tensor) -> Belief:
+        """The probabilities and the answer, from the result of `classify`."""
+        if self.calibration is not None:
+            return self.calibration(logits, remaining)
+        probabilities = logits.softmax(-1)
+        return Belief(probabilities, probabilities)
 
     def exit_logits(self, features: Tensor, logits: Tensor, remaining: Tensor) -> Tensor | None:
         """(..., costs), above zero where answering beats acquiring again at that cost."""
-        if self.exit_policy is None:
-            return None
-        if self.calibration is not None:
-            logits = self.calibration.undo(logits, remaining)
-        return self.exit_policy(features, logits, remaining)
+        return None if self.exit_policy is None else self.exit_policy(features, logits, remaining)
 
     def _part(self, name: str) -> nn.Module:
         part = getattr(self, name)

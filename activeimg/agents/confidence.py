@@ -1,71 +1,65 @@
-"""Calibrated confidences that leave every answer as it was."""
+"""From an agent's logits to calibrated probabilities, and from those to its answer."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-NARROW_LEAD = 0.05  # in logits
+
+class Belief(NamedTuple):
+    probabilities: Tensor
+    """(..., classes), at the class mix of the data."""
+    weighted: Tensor
+    """The same after rare classes are given their weight. The largest is the answer."""
+
+    @property
+    def answer(self) -> Tensor:
+        return self.weighted.argmax(-1)
+
+    @property
+    def confidence(self) -> Tensor:
+        """(...), the chance that the answer is right."""
+        return self.probabilities.gather(-1, self.answer[..., None])[..., 0]
 
 
 class Calibration(nn.Module):
     """Scales an agent's logits and shifts each class, with one row for each number of looks left.
 
-    The shifts restore the data's own class mix, under which an answer can be less likely than a
-    rival class. Such an answer keeps a narrow lead, from which `confidence` recovers its chance.
-
     Args:
         scales: (K,), above zero.
         shifts: (K, classes).
+        weights: (classes,). The answer is the class whose probability times its weight is largest.
+            None, as in run folders of format 3, weighs each so as to undo its shift.
     """
 
     scales: Tensor
     shifts: Tensor
+    log_weights: Tensor
 
-    def __init__(self, scales: Sequence[float], shifts: Sequence[Sequence[float]]) -> None:
+    def __init__(
+        self,
+        scales: Sequence[float],
+        shifts: Sequence[Sequence[float]],
+        weights: Sequence[float] | None = None,
+    ) -> None:
         super().__init__()
+        self.weights = weights
         self.register_buffer("scales", torch.tensor(scales), persistent=False)
         self.register_buffer("shifts", torch.tensor(shifts), persistent=False)
+        logs = -self.shifts if weights is None else torch.tensor([weights] * len(scales)).log()
+        self.register_buffer("log_weights", logs, persistent=False)
+        self.favours_a_class = bool(logs.any())
 
-    def forward(self, logits: Tensor, remaining: Tensor) -> Tensor:
-        """(..., classes) logits with the same largest entry."""
-        scale, shift = self._row(remaining)
-        answer = _is_answer(logits)
-        leads = _leads(logits * scale + shift, answer)
-        narrow = NARROW_LEAD**2 / (2 * NARROW_LEAD - leads.clamp(max=NARROW_LEAD))
-        return torch.where(answer & (leads < NARROW_LEAD), narrow, leads)
-
-    def undo(self, calibrated: Tensor, remaining: Tensor) -> Tensor:
-        """The logits that `forward` was given, but for a constant."""
-        scale, shift = self._row(remaining)
-        return (_widened(calibrated) - shift) / scale
-
-    def confidence(self, calibrated: Tensor) -> Tensor:
-        """(...), the chance that the answer is right."""
-        return (_widened(calibrated).softmax(-1) * _is_answer(calibrated)).sum(-1)
-
-    def as_numbers(self) -> dict[str, list[float]]:
-        """The arguments that make this again."""
-        return {"scales": self.scales.tolist(), "shifts": self.shifts.tolist()}
-
-    def _row(self, remaining: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, logits: Tensor, remaining: Tensor) -> Belief:
         row = remaining.clamp(0, len(self.scales) - 1)  # nothing is answered before a measurement
-        return self.scales[row][..., None], self.shifts[row]
+        logits = logits * self.scales[row][..., None] + self.shifts[row]
+        probabilities = logits.softmax(-1)
+        if not self.favours_a_class:
+            return Belief(probabilities, probabilities)
+        return Belief(probabilities, (logits + self.log_weights[row]).softmax(-1))
 
-
-def _is_answer(logits: Tensor) -> Tensor:
-    return logits.argmax(-1, keepdim=True) == torch.arange(logits.shape[-1], device=logits.device)
-
-
-def _leads(logits: Tensor, answer: Tensor) -> Tensor:
-    """Each logit less that of the answer's best rival."""
-    return logits - logits.masked_fill(answer, -torch.inf).amax(-1, keepdim=True)
-
-
-def _widened(calibrated: Tensor) -> Tensor:
-    """With the answer's true lead, which may be below zero."""
-    answer = _is_answer(calibrated)
-    leads = _leads(calibrated, answer)
-    return torch.where(
-        answer & (leads < NARROW_LEAD), 2 * NARROW_LEAD - NARROW_LEAD**2 / leads, leads
-    )
+    def as_numbers(self) -> dict[str, Any]:
+        """The arguments that make this again."""
+        weights = {} if self.weights is None else {"weights": self.weights}
+        return {"scales": self.scales.tolist(), "shifts": self.shifts.tolist(), **weights}

@@ -6,6 +6,8 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from activeimg.agents.confidence import Belief
+
 EXIT_WIDTH = 32
 EXIT_COSTS = tuple(
     round(step * 10.0**power, 6) for power in (-4, -3, -2) for step in (2, 3, 4, 5, 7, 10, 15)
@@ -13,7 +15,7 @@ EXIT_COSTS = tuple(
 
 
 class StopRule(Protocol):
-    """Maps class probabilities (..., classes) and an `ExitPolicy`'s logits to a flag (...)."""
+    """Maps a belief and an `ExitPolicy`'s logits to a flag (...)."""
 
     @property
     def confidence(self) -> float | None: ...
@@ -21,18 +23,22 @@ class StopRule(Protocol):
     @property
     def cost(self) -> float | None: ...
 
-    def __call__(self, probabilities: Tensor, exit_logits: Tensor | None = None) -> Tensor: ...
+    def __call__(self, belief: Belief, exit_logits: Tensor | None = None) -> Tensor: ...
 
 
 @dataclass(frozen=True)
 class ConfidenceStop:
-    """Stop once the likeliest class is more probable than `confidence`. At 1, never stop."""
+    """Stop once the answer is more probable than `confidence`.
+
+    At 1 it never stops, and at the chance of a guess it stops at once.
+    """
 
     confidence: float
     cost = None
 
-    def __call__(self, probabilities: Tensor, exit_logits: Tensor | None = None) -> Tensor:
-        return probabilities.amax(-1) > self.confidence
+    def __call__(self, belief: Belief, exit_logits: Tensor | None = None) -> Tensor:
+        takes_any = self.confidence * belief.probabilities.shape[-1] <= 1
+        return belief.confidence > (-1 if takes_any else self.confidence)
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class LearnedStop:
     column: int
     confidence = None
 
-    def __call__(self, probabilities: Tensor, exit_logits: Tensor | None = None) -> Tensor:
+    def __call__(self, belief: Belief, exit_logits: Tensor | None = None) -> Tensor:
         if exit_logits is None:
             raise TypeError("A learned stop needs an agent with an exit policy.")
         return exit_logits[..., self.column] > 0

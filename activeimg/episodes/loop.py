@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from activeimg.agents.agent import Agent
+from activeimg.agents.confidence import Belief
 from activeimg.agents.distributions import ActionDistribution
 from activeimg.agents.state import Action, State
 from activeimg.agents.stopping import StopRule
@@ -20,8 +22,8 @@ class Decision(NamedTuple):
     choice: Tensor
     stop: Tensor
     distribution: ActionDistribution
-    class_logits: Tensor | None
-    """(B, classes). None before anything has been measured."""
+    belief: Belief | None
+    """None before anything has been measured."""
 
 
 def rollout(
@@ -46,14 +48,16 @@ def rollout(
     recording = Recording(agent, environment)
     for _ in range(environment.looks):
         seen, state, logits = recording.seen, recording.state, recording.class_logits
-        stop = seen.terminated | seen.truncated
-        if stop_rule is not None and logits is not None:
-            exit_logits = agent.exit_logits(state.features, logits, state.remaining)
-            stop = stop | stop_rule(logits.softmax(1), exit_logits)
+        stop, belief = seen.terminated | seen.truncated, None
+        if logits is not None and (stop_rule or watch):
+            belief = agent.believe(logits, state.remaining)
+            if stop_rule is not None:
+                exit_logits = agent.exit_logits(state.features, logits, state.remaining)
+                stop = stop | stop_rule(belief, exit_logits)
         distribution = agent.act(state, seen.mask)
         choice = distribution.sample(generator) if explore else distribution.best(generator)
         if watch is not None:
-            watch(Decision(choice, stop, distribution, logits))
+            watch(Decision(choice, stop, distribution, belief))
             if stop.all():
                 break
         recording.take(Action(choice, stop), distribution)
@@ -123,6 +127,15 @@ def replay(agent: Agent, trajectory: Trajectory) -> Responses:
         state = agent.observe(state, choice, trajectory.measurements[step])
         log.add(distribution, choice, trajectory.alive[step], state)
     return log.stack()
+
+
+def beliefs(agent: Agent, episodes: Episodes) -> Belief:
+    """(T + 1, B, classes), before and after each look. A stopped episode repeats its last."""
+    trajectory, logits = episodes.trajectory, episodes.responses.class_logits
+    if logits is None:
+        raise TypeError("Beliefs need an agent with a classifier.")
+    taken = F.pad(trajectory.alive.cumsum(0), (0, 0, 1, 0))
+    return agent.believe(logits, trajectory.remaining - taken)
 
 
 class _ResponseLog:

@@ -23,7 +23,7 @@ def spares_rare_answers(outcomes: Outcomes, rule: StopRule, tolerance: float) ->
 
     A tolerance of 2% alone would let a rule drop every answer of a class that is rarer than that.
     """
-    answers, classes = outcomes.probabilities.argmax(2), outcomes.probabilities.shape[2]
+    answers, classes = outcomes.answers, outcomes.probabilities.shape[2]
     early, full = answers[np.arange(len(answers)), outcomes.stop_steps(rule)], answers[:, -1]
     lost, given = (np.bincount(x, minlength=classes) for x in (full[early != full], full))
     return bool((lost <= classes * tolerance * given).all())
@@ -40,7 +40,7 @@ def calibrate_stop(
     Args:
         learned: Rules from cautious to bold, to use instead of a threshold if any will do.
     """
-    answers = outcomes.probabilities.argmax(2)
+    answers = outcomes.answers
     count = len(answers)
     allowed = int(tolerance * (count + 1)) - 1
 

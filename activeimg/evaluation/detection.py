@@ -95,7 +95,7 @@ class Detection:
     def _at_prevalence(self, scored: Scored, early: bool) -> dict[str, float | None] | None:
         if self.prevalence is None:
             return None
-        positive, answers = scored.labels == self.positive, scored.beliefs(early).argmax(1)
+        positive, answers = scored.labels == self.positive, scored.answers(early)
         weights = np.where(positive, self.prevalence, 1 - self.prevalence)
         weights /= np.bincount(scored.labels)[scored.labels]
         errors = float(weights @ scored.task.error_costs[scored.labels, answers])

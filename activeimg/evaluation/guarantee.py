@@ -80,7 +80,7 @@ class Goal:
 
     def failures(self, outcomes: Outcomes, rule: StopRule) -> np.ndarray:
         """For each of `rows`, whether its answer under the rule counts against the limit."""
-        answers = outcomes.probabilities[self.rows].argmax(2)
+        answers = outcomes.answers[self.rows]
         early = answers[np.arange(len(answers)), outcomes.stop_steps(rule)[self.rows]]
         return early != (answers[:, -1] if self.wanted is None else self.wanted)
 

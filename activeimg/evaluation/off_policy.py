@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from activeimg.agents.agent import Agent, predicting
 from activeimg.agents.distributions import AlwaysSampled
-from activeimg.episodes.loop import replay
-from activeimg.episodes.trajectory import Trajectory
+from activeimg.episodes.loop import beliefs, replay
+from activeimg.episodes.trajectory import Episodes, Trajectory
 from activeimg.errors import UserError
 
 LEAST_EFFECTIVE_SIZE = 100
@@ -73,7 +73,6 @@ def _weigh(agent: Agent, logged: Trajectory) -> tuple[Tensor, Tensor]:
     """(B,) each: how much likelier an episode is under the agent, and the agent's answer to it."""
     with predicting(agent):
         responses = replay(agent, logged)
-    assert responses.class_logits is not None
     weights = torch.ones_like(logged.preview_cost, dtype=torch.float64)
     for step, choice in enumerate(responses.distributions):
         theirs, ours = logged.probabilities[step], choice.parameters
@@ -86,4 +85,4 @@ def _weigh(agent: Agent, logged: Trajectory) -> tuple[Tensor, Tensor]:
             )
         taken = logged.actions[step, :, None]
         weights *= (ours.gather(1, taken) / theirs.gather(1, taken).clamp(min=1e-30))[:, 0]
-    return weights, responses.class_logits[-1].argmax(1)
+    return weights, beliefs(agent, Episodes(logged, responses)).answer[-1]

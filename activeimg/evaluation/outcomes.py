@@ -1,6 +1,7 @@
 """Playing a trained agent on many specimens, one episode each."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self, TypedDict
 
 import numpy as np
@@ -8,8 +9,9 @@ import torch
 from torch import Tensor
 
 from activeimg.agents.agent import Agent, predicting
+from activeimg.agents.confidence import Belief
 from activeimg.agents.stopping import StopRule
-from activeimg.episodes.loop import rollout
+from activeimg.episodes.loop import beliefs, rollout
 from activeimg.episodes.trajectory import Episodes
 from activeimg.tasks.base import Task
 
@@ -43,24 +45,28 @@ class Outcomes:
     """(N,). A preview of every LED in turn counts as that many."""
     exit_logits: np.ndarray | None = None
     """(N, K, costs), from an agent with a stay-or-exit action."""
-    calibrated_confidences: np.ndarray | None = None
+    weighted: np.ndarray | None = None
+    """`probabilities` after rare classes are given their weight. None where none has any."""
+
+    @cached_property
+    def answers(self) -> np.ndarray:
+        """(N, K) classes."""
+        return self._belief.answer.numpy()
+
+    @cached_property
+    def confidences(self) -> np.ndarray:
+        """(N, K), the chance that each answer is right."""
+        return self._belief.confidence.numpy()
 
     @property
-    def confidences(self) -> np.ndarray:
-        """(N, K), the chance that each answer is right.
-
-        It is the largest probability, unless the answer is a rare class that a common one beats.
-        """
-        if self.calibrated_confidences is None:
-            return self.probabilities.max(2)
-        return self.calibrated_confidences
+    def _belief(self) -> Belief:
+        weighted = self.probabilities if self.weighted is None else self.weighted
+        return Belief(torch.from_numpy(self.probabilities), torch.from_numpy(weighted))
 
     @classmethod
-    def of(cls, episodes: Episodes, preview_acquisitions: int, agent: Agent | None = None) -> Self:
-        """`agent` is the one that played, and gives the confidences."""
-        trajectory, responses = episodes
-        if responses.class_logits is None:
-            raise TypeError("Outcomes need an agent with a classifier.")
+    def of(cls, episodes: Episodes, preview_acquisitions: int, agent: Agent) -> Self:
+        """`agent` is the one that played."""
+        (trajectory, responses), belief = episodes, beliefs(agent, episodes)
         first = 0 if preview_acquisitions else 1
 
         def by_specimen(steps: Tensor) -> np.ndarray:
@@ -69,25 +75,27 @@ class Outcomes:
         preview = trajectory.actions.new_full((1, *trajectory.actions.shape[1:]), PREVIEW)
         costs = torch.cat([trajectory.preview_cost[None], trajectory.costs])
         return cls(
-            by_specimen(responses.class_logits.softmax(2)),
+            by_specimen(belief.probabilities),
             by_specimen(torch.cat([preview, trajectory.actions])),
             by_specimen(costs.cumsum(0)),
             trajectory.alive.sum(0).numpy(force=True) + preview_acquisitions,
             None if responses.exit_logits is None else by_specimen(responses.exit_logits),
-            None if agent is None else by_specimen(agent.confidence(responses.class_logits)),
+            None if belief.weighted is belief.probabilities else by_specimen(belief.weighted),
         )
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
+        if any(x.weighted is not None for x in parts):  # folds may differ in that
+            parts = [replace(x, weighted=x._belief.weighted.numpy()) for x in parts]
         present = [f.name for f in fields(cls) if getattr(parts[0], f.name) is not None]
         return cls(**{name: np.concatenate([getattr(x, name) for x in parts]) for name in present})
 
     def answer(self, row: int, task: Task) -> Answer:
         """One episode in words."""
-        belief, count = self.probabilities[row, -1], int(self.acquisitions[row])
+        count = int(self.acquisitions[row])
         names = ["full" if task.config.policy == "full" else "preview"][: task.preview_acquisitions]
         return Answer(
-            label=task.summary.classes[belief.argmax()],
+            label=task.summary.classes[self.answers[row, -1]],
             confidence=float(self.confidences[row, -1]),
             acquisitions=count,
             actions=names + [task.action_name(x) for x in self.actions[row, len(names) : count]],
@@ -99,7 +107,7 @@ class Outcomes:
         Stopping changes no earlier action, so there is no need to play them again.
         """
         exit_logits = None if self.exit_logits is None else torch.from_numpy(self.exit_logits)
-        stops = rule(torch.from_numpy(self.probabilities), exit_logits).numpy()
+        stops = rule(self._belief, exit_logits).numpy()
         stops[:, -1] = True
         return stops.argmax(1)
 

@@ -45,7 +45,7 @@ class Scored:
     @property
     def correct_by_step(self) -> np.ndarray:
         """(N, K) bool."""
-        return self.outcomes.probabilities.argmax(2) == self.labels[:, None]
+        return self.outcomes.answers == self.labels[:, None]
 
     @cached_property
     def stop_steps(self) -> np.ndarray:
@@ -57,13 +57,17 @@ class Scored:
         """(N, classes), at the full budget or when stopping early."""
         return self._at_end(self.outcomes.probabilities, early)
 
+    def answers(self, early: bool = False) -> np.ndarray:
+        """(N,) classes."""
+        return self._at_end(self.outcomes.answers, early)
+
     def confidences(self, early: bool = False) -> np.ndarray:
         """(N,), the stated chance that each answer is right."""
         return self._at_end(self.outcomes.confidences, early)
 
     def correct(self, early: bool = False) -> np.ndarray:
         """(N,) bool."""
-        return self.beliefs(early).argmax(1) == self.labels
+        return self.answers(early) == self.labels
 
     def spent(self, early: bool = False) -> np.ndarray:
         """(N,) seconds where the settings give them, or else acquisitions."""
@@ -131,9 +135,9 @@ class Scored:
         }
 
     def _accuracy(self, early: bool) -> dict[str, Any]:
-        beliefs, correct = self.beliefs(early), self.correct(early)
-        confusion = np.zeros((beliefs.shape[1],) * 2, int)
-        np.add.at(confusion, (self.labels, beliefs.argmax(1)), 1)
+        correct = self.correct(early)
+        confusion = np.zeros((len(self.task.summary.classes),) * 2, int)
+        np.add.at(confusion, (self.labels, self.answers(early)), 1)
         return {
             **accuracies(correct, self.labels, self.groups),
             "confusion": confusion.tolist(),

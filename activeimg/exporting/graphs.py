@@ -60,12 +60,12 @@ class _Decider(nn.Module):
     def decide(self, state: State, mask: Tensor | None, measured: bool) -> Tensors:
         """The belief, whether to stop, and the action and state with which to go on."""
         logits = self.agent.classify(state)
-        probabilities, stop = logits.softmax(1), state.remaining <= 0
+        belief, stop = self.agent.believe(logits, state.remaining), state.remaining <= 0
         if measured:
             exit_logits = self.agent.exit_logits(state.features, logits, state.remaining)
-            stop = stop | self.stop_rule(probabilities, exit_logits)
-        outputs: dict[str, Tensor | None] = {"probabilities": probabilities, "stop": stop}
-        outputs["confidence"] = self.agent.confidence(logits)
+            stop = stop | self.stop_rule(belief, exit_logits)
+        outputs: dict[str, Tensor | None] = {"probabilities": belief.weighted, "stop": stop}
+        outputs["confidence"] = belief.confidence
         if self.agent.policy is not None:
             outputs |= self._next_action(state, mask)
             outputs |= {

@@ -33,7 +33,7 @@ def learn_exits(agent: Agent, reward: AnswerReward, episodes: Episodes, labels: 
     loss = exit_loss(exit_logits[first:], scores, agent.exit_policy.costs)
     if not reward.cost:
         return Exiting(loss, None)
-    exits = agent.exit_policy.rules[reward.cost](class_logits, exit_logits)[first:-1]
+    exits = exit_logits[first:-1, :, agent.exit_policy.rules[reward.cost].column] > 0
     return Exiting(loss, F.pad(exits.cumsum(0) == 0, (0, 0, first, 0), value=True))
 
 

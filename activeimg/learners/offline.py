@@ -48,4 +48,4 @@ class OfflineQ(EpisodeQLearner):
             return super().predict_step(batch, batch_idx)
         with predicting(self.agent):
             episodes = Episodes(logged, replay(self.agent, logged))
-        return Outcomes.of(episodes, self.task.preview_acquisitions)
+        return Outcomes.of(episodes, self.task.preview_acquisitions, self.agent)

@@ -36,13 +36,23 @@ def stopping_from_splits(
         return stopping_from_loaders(learner, validation, None)
     goal = goal_of_split(learner.config.stop, data)
     validation = data.val_dataloader() if validation is None else validation
-    return stopping_from_loaders(learner, validation, data.calibration_dataloader(), goal)
+    labels, classes = data.specimens.labels[data.splits["train"]], len(data.specimens.classes)
+    counts = np.bincount(labels, minlength=classes)
+    return stopping_from_loaders(learner, validation, data.calibration_dataloader(), goal, counts)
 
 
 def stopping_from_loaders(
-    learner: Learner, validation: Batches | None, held_out: Batches | None, goal: Goal | None = None
+    learner: Learner,
+    validation: Batches | None,
+    held_out: Batches | None,
+    goal: Goal | None = None,
+    counts: np.ndarray | None = None,
 ) -> Stopping:
-    """Confidences are fitted on `validation`, and rules are tested on `held_out`."""
+    """Confidences are fitted on `validation`, and rules are tested on `held_out`.
+
+    Args:
+        counts: The training specimens of each class, where they are known.
+    """
     settings, agent, classes = learner.config.stop, learner.agent, learner.task.summary.classes
     if agent.classifier is None:
         statement = "No guarantee: the agent has no classifier, and so no early answers."
@@ -51,7 +61,8 @@ def stopping_from_loaders(
     if settings.calibrate and validation is not None:
         with calibrated(agent, None):
             outcomes, labels = _play(learner, validation)
-        calibration = None if labels is None else fit_calibration(outcomes, labels)
+        if labels is not None:
+            calibration = fit_calibration(outcomes, labels, counts, learner.config.training.balance)
 
     learned = agent.exit_policy.rules if agent.exit_policy else {}
     given: StopRule | None = learned.get(settings.cost or learner.task.reward.cost)

@@ -83,7 +83,7 @@ def _draw_step(panels: Sequence[Axes], episode: Episode, at: int, classes: Seque
     if step.measured:
         _show(measured, "Measured", _tiled([picture for _, picture in step.measured]))
     for row, label in enumerate(episode.contenders):
-        share = episode.chances[at, label]
+        share = episode.beliefs[at, label]
         belief.barh([row] * 2, [1, share], 0.3, color=["0.9", figures.COLOURS["adaptive"]])
         belief.text(0, row - 0.22, shortened(classes[label], 26), size=9, parse_math=False)
         belief.text(1, row - 0.22, f"{share:.1%}", size=9, ha="right")
@@ -122,7 +122,7 @@ def _exposures(episode: Episode, classes: Sequence[str]) -> Strip:
 
 
 def _belief(episode: Episode, at: int, classes: Sequence[str]) -> tuple[str, float]:
-    return classes[episode.beliefs[at].argmax()], float(episode.confidences[at])
+    return classes[episode.answers[at]], float(episode.confidences[at])
 
 
 def _outcome(episode: Episode, classes: Sequence[str], separator: str = ", ") -> str:

@@ -15,6 +15,7 @@ from activeimg.reporting.figure_files import result_charts, save_figures
 from activeimg.reporting.figures import as_svg
 from activeimg.reporting.score_tables import stated_guarantee
 from activeimg.reporting.viewer import data_url, viewer_data
+from activeimg.runs.run import Run
 
 PATIENTS_LISTED = 200
 CLASS_HEADER = ("Class", "Specimens", "Right", "Stopping early", "Acquired", "Most often taken for")
@@ -59,11 +60,26 @@ def write_report(
         charts={chart.name: data_url(as_svg(chart.figure), "svg+xml") for chart in charts},
         classes=(CLASS_HEADER, _class_rows(shown)),
         patients=(PATIENT_HEADER, list(map(_patient_row, patients[:PATIENTS_LISTED]))),
+        answer_rule=_answer_rule(shown.run),
         viewer=viewer_data(shown),
     )
     write_text(path, page.encode("utf-8", "replace").decode())  # a file's name may not be Unicode
     if figures:
         save_figures(path.parent / "figures", charts, shown)
+
+
+def _answer_rule(run: Run) -> str:
+    calibration = run.agent.calibration
+    if calibration is None or not calibration.favours_a_class:
+        return "The answer is the likeliest class."
+    if calibration.weights is None:
+        return "The answer is the class that was likeliest before calibration."
+    named = zip(run.classes, calibration.weights, strict=True)
+    weights = ", ".join(f"{name} {weight:g} times" for name, weight in named if weight != 1)
+    return (
+        "So that rare classes are found, their probabilities count more than once: "
+        f"{weights}. The answer is the class that then leads."
+    )
 
 
 def _class_rows(evaluation: Evaluation) -> list[tuple[str, ...]]:

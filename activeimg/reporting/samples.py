@@ -43,29 +43,24 @@ class Episode:
     """(C, H, W). For a stack, the mean of its frames."""
     steps: list[Step]
     beliefs: np.ndarray
-    """(steps, classes). The largest is the answer."""
-    confidences: np.ndarray
-    """(steps,), the chance that each answer is right."""
+    """(steps, classes) probabilities."""
+    answers: np.ndarray
+    """(steps,) classes."""
     stop: int
     """The index of the step at which the stop rule answered."""
 
     @property
     def answer(self) -> int:
-        return int(self.beliefs[self.stop].argmax())
+        return int(self.answers[self.stop])
 
     @property
     def correct(self) -> bool:
         return self.answer == self.label
 
     @property
-    def chances(self) -> np.ndarray:
-        """`beliefs`, less the narrow lead that keeps a rare class the answer."""
-        chances = self.beliefs.copy()
-        for row, confidence in zip(chances, self.confidences, strict=True):
-            if not np.isclose(confidence, row[answer := row.argmax()]):
-                row *= (1 - confidence) / (1 - row[answer])
-                row[answer] = confidence
-        return chances
+    def confidences(self) -> np.ndarray:
+        """(steps,), the chance that each answer is right."""
+        return self.beliefs[np.arange(len(self.answers)), self.answers]
 
     @property
     def contenders(self) -> list[int]:
@@ -109,7 +104,7 @@ def sample_episodes(evaluation: Evaluation) -> Iterator[Episode]:
                 image=image,
                 steps=steps,
                 beliefs=scored.outcomes.probabilities[row],
-                confidences=scored.outcomes.confidences[row],
+                answers=scored.outcomes.answers[row],
                 stop=int(scored.stop_steps[row]),
             )
 

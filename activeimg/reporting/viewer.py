@@ -45,7 +45,7 @@ class _Pictures(dict[str, int]):
 
 
 def _described(episode: Episode, classes: Sequence[str], pictures: _Pictures) -> dict[str, Any]:
-    contenders, chances = episode.contenders, episode.chances
+    contenders = episode.contenders
     return {
         "name": episode.name,
         "patient": episode.patient,
@@ -61,9 +61,9 @@ def _described(episode: Episode, classes: Sequence[str], pictures: _Pictures) ->
                 "boxes": step.boxes,
                 "pattern": None if step.pattern is None else pictures.add(step.pattern),
                 "measured": [(caption, pictures.add(x)) for caption, x in step.measured],
-                "answer": classes[episode.beliefs[at].argmax()],
+                "answer": classes[episode.answers[at]],
                 "confidence": round(float(episode.confidences[at]), 5),
-                "beliefs": [round(x, 5) for x in chances[at, contenders].tolist()],
+                "beliefs": [round(x, 5) for x in episode.beliefs[at, contenders].tolist()],
             }
             for at, step in enumerate(episode.steps)
         ],

@@ -101,9 +101,9 @@ def _numbers(scores: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, floa
 def _episode_rows(evaluation: Evaluation) -> Iterator[list[Any]]:
     """A random sample, under the stop rule."""
     scored, classes = evaluation.scored, evaluation.run.classes
-    beliefs, confidences = scored.beliefs(early=True), scored.confidences(early=True)
-    for row in np.random.default_rng(0).permutation(len(beliefs))[:TABLE_ROWS]:
-        label, answer, stop = scored.labels[row], beliefs[row].argmax(), scored.stop_steps[row]
+    answers, confidences = scored.answers(early=True), scored.confidences(early=True)
+    for row in np.random.default_rng(0).permutation(len(answers))[:TABLE_ROWS]:
+        label, answer, stop = scored.labels[row], answers[row], scored.stop_steps[row]
         yield [
             classes[label],
             classes[answer],

@@ -93,8 +93,8 @@ def _play(
     def watch(decision: Decision) -> None:
         elapsed_ms = visit.ms_since_frame()
         visit.note_later("decision", lambda: _describe(run, decision) | {"decision_ms": elapsed_ms})
-        if view is not None and decision.class_logits is not None:
-            view.show_belief(decision.class_logits[0].softmax(0).tolist())
+        if view is not None and decision.belief is not None:
+            view.show_belief(decision.belief.probabilities[0].tolist())
 
     if view is not None:
         view.begin(visit.site.name)
@@ -120,9 +120,9 @@ def _play(
 
 def _describe(run: Run, decision: Decision) -> Event:
     stop, choice = bool(decision.stop), decision.choice.numpy()[0]
-    logits, spread = decision.class_logits, decision.distribution.parameters[0].tolist()
+    belief, spread = decision.belief, decision.distribution.parameters[0].tolist()
     return {
-        "class_probabilities": None if logits is None else logits[0].softmax(0).tolist(),
+        "class_probabilities": None if belief is None else belief.probabilities[0].tolist(),
         "stop": stop,
         "action": None if stop else run.task.action_name(choice),
         "choice": None if stop else choice.tolist(),

@@ -150,16 +150,18 @@ def test_the_bound_on_specimens_is_clopper_and_pearsons(count, share):
 
 
 @given(st.integers(0, 1000), st.integers(2, 5))
-def test_calibration_keeps_each_answer_and_can_be_undone(seed, classes):
+def test_the_answer_follows_from_the_probabilities_and_the_weights(seed, classes):
     generator = torch.Generator().manual_seed(seed)
     logits, shifts = (4 * torch.randn(n, classes, generator=generator) for n in (50, 2))
-    calibration, remaining = Calibration([0.1, 3], shifts.tolist()), torch.arange(50) % 2
+    weights = torch.randint(1, 20, (classes,), generator=generator)
 
-    calibrated = calibration(logits, remaining)
+    def believe(weights):
+        return Calibration([0.1, 3], shifts.tolist(), weights)(logits, torch.arange(50) % 2)
 
-    assert torch.equal(calibrated.softmax(1).argmax(1), logits.argmax(1))
-    undone = calibration.undo(calibrated, remaining)
-    assert torch.allclose(undone.log_softmax(1), logits.log_softmax(1), atol=1e-3)
+    even, weighted, of_format_3 = map(believe, ([1] * classes, weights.tolist(), None))
+    assert torch.equal(even.confidence, even.probabilities.amax(1))
+    assert torch.equal(weighted.answer, (even.probabilities * weights).argmax(1))
+    assert torch.equal(of_format_3.answer, logits.argmax(1))
 
 
 def test_an_overconfident_balanced_network_gets_right_confidences_for_a_rare_class():
@@ -173,9 +175,10 @@ def test_an_overconfident_balanced_network_gets_right_confidences_for_a_rare_cla
     logits, labels = draw(4000)
     calibration = fit_calibration(Outcomes(logits.softmax(2).numpy(), None, None, None), labels)
     logits, labels = draw(40_000)
-    stated = calibration.confidence(calibration(logits, torch.tensor([1, 0]))).numpy()
+    belief = calibration(logits, torch.tensor([1, 0]))
 
-    answers = logits.argmax(2).numpy()
+    stated, answers = belief.confidence.numpy(), belief.answer.numpy()
+    assert (answers == logits.argmax(2).numpy()).mean() > 0.95
     for step, answer in np.ndindex(2, 2):
         chosen = answers[:, step] == answer
         right = (labels[chosen] == answer).mean()

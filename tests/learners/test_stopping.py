@@ -28,14 +28,14 @@ def labelled(count, seed):
     return [(random_images(count, seed=seed), torch.arange(count) % 3)]
 
 
-def test_calibration_changes_confidences_but_no_answer_action_or_learned_exit():
+def test_calibration_changes_confidences_but_no_action_or_learned_exit():
     task, agent = lively_agent(stop__rule="learned")
     images = random_images(200).numpy()
     before = play(agent, task, images)
-    agent.calibration = Calibration([0.3, 2, 0.7], [[2, 0, -2], [0, -3, 0], [1, 0, 1]])
+    agent.calibration = Calibration([0.3, 2, 0.7], [[2, 0, -2], [0, -3, 0], [1, 0, 1]], [1, 1, 1])
     after = play(agent, task, images)
 
-    assert (after.probabilities.argmax(2) == before.probabilities.argmax(2)).all()
+    assert (after.answers == after.probabilities.argmax(2)).all()
     assert (after.actions == before.actions).all()
     np.testing.assert_allclose(after.exit_logits, before.exit_logits, atol=1e-4)
     assert np.abs(after.confidences - before.confidences).mean() > 0.05

@@ -90,7 +90,9 @@ def test_a_rare_answer_is_shown_with_its_own_chance():
     task, agent = lively_agent()
     images = random_images(6).numpy()
     answer = evaluation_of(task, agent, images).scored.beliefs().argmax(1)[0]
-    agent.calibration = Calibration([0.01] * 3, [(-3.0 * np.eye(3)[answer]).tolist()] * 3)
+    agent.calibration = Calibration(
+        [0.01] * 3, [(-3.0 * np.eye(3)[answer]).tolist()] * 3, (1 + 30 * np.eye(3)[answer]).tolist()
+    )
     evaluation = evaluation_of(task, agent, images)
     stated = pytest.approx(np.sort(evaluation.scored.outcomes.confidences, None), abs=1e-5)
     assert evaluation.scored.confidences().min() < 0.1
