@@ -60,7 +60,7 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         exit_policy = self.run.agent.exit_policy
         summary: dict[str, Any] = {
-            "policy": self.run.config.policy,
+            "policy": self.run.policy,
             "split": self.split,
             "synthetic": self.specimens.synthetic,
             "optics": self.run.task.optics,
@@ -121,7 +121,7 @@ def score_run(
     for caveat in evaluation.caveats:
         log.warning(caveat)
     if missed := [name for name, score in evaluation.accuracy_by_class().items() if score == 0]:
-        log.warning("%s gets no specimen of %s right.", run.config.policy, ", ".join(missed))
+        log.warning("%s gets no specimen of %s right.", run.policy, ", ".join(missed))
     return evaluation
 
 

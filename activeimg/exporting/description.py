@@ -25,7 +25,7 @@ def describe(run: Run, graphs: Mapping[str, Graph]) -> dict[str, Any]:
         "activeimg_version": version("activeimg"),
         "weights_sha256": run.identity()["weights_sha256"],
         "sensor": run.config.sensor.kind if run.config.custom.sensor is None else "custom",
-        "policy": run.config.policy,
+        "policy": run.policy,
         "classes": list(run.classes),
         "budget": task.preview_acquisitions + task.looks,
         "stop": {

@@ -16,7 +16,7 @@ Table = list[list[str | float]]
 
 def sequence_table(run: Run) -> Table | None:
     """Every acquisition of the budget in order, or None if the policy has no such sequence."""
-    if run.config.policy not in ("fixed", *CLASSICAL):
+    if run.policy not in ("fixed", "frozen", *CLASSICAL):
         return None
     task = run.task
     played = play_batch(run.agent, task, torch.zeros(1, *task.summary.shape), number=0)

@@ -19,6 +19,7 @@ from activeimg.reporting.pictures import coloured, display_range
 COLOURS = {
     "adaptive": "#0072b2",
     "greedy": "#56b4e9",
+    "frozen": "#882255",
     "fixed": "#d55e00",
     "random": "#8c8c8c",
     "low-res": "#009e73",

@@ -39,7 +39,7 @@ def write_report(
     shown = evaluations.get("adaptive") or next(iter(evaluations.values()))
     charts = result_charts(shown, scores)
     if patients := patients_of(shown.scored):
-        charts.append(patient_chart(patients, shown.run.config.policy))
+        charts.append(patient_chart(patients, shown.run.policy))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("activeimg", "reporting"),
         autoescape=True,

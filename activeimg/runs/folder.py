@@ -120,6 +120,9 @@ class RunFolder:
         """Add to `run.json`."""
         write_json(self.manifest, {**self.read_manifest(), **facts})
 
+    def has_noted(self, facts: Mapping[str, Any]) -> bool:
+        return json.loads(json.dumps(facts)).items() <= self.read_manifest().items()
+
     def finish(self, facts: Mapping[str, Any]) -> None:
         self.note({**facts, "format_version": FORMAT_VERSION, "finished": True})
 
@@ -170,6 +173,14 @@ class RunFolder:
         writer.writeheader()
         writer.writerows(rows)
         write_table(self.metrics, text.getvalue().encode())
+
+    def read_metric(self, name: str) -> list[tuple[int, float]]:
+        """The steps at which it was recorded, and its values. Empty where the table is lost."""
+        try:
+            with self.metrics.open(encoding="utf-8-sig", newline="") as table:
+                return [(int(x["step"]), float(x[name])) for x in csv.DictReader(table) if x[name]]
+        except (FileNotFoundError, KeyError, ValueError):
+            return []
 
     def settle_metrics(self) -> None:
         """Put in place a table that was written while a spreadsheet held the last one open."""

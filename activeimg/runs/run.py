@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from activeimg.agents.agent import Agent
 from activeimg.agents.confidence import Calibration
+from activeimg.agents.frozen import FrozenPolicy
 from activeimg.agents.stopping import ConfidenceStop, StopRule
 from activeimg.agents.weights import load_tensors
 from activeimg.data import Preprocessing
@@ -41,6 +42,11 @@ class Run:
 
     None for a run of format 1 or 2.
     """
+
+    @property
+    def policy(self) -> str:
+        """A frozen run has the settings of the adaptive run that it was made from."""
+        return "frozen" if isinstance(self.agent.policy, FrozenPolicy) else self.config.policy
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -79,7 +85,8 @@ class Run:
         }
         classifier = self.task.config.classifier
         write_bytes(self.folder.weights, content := safetensors.torch.save(weights))
-        calibration = self.agent.calibration
+        calibration, policy = self.agent.calibration, self.agent.policy
+        frozen = isinstance(policy, FrozenPolicy) and [policy.sequence.tolist(), policy.num_actions]
         self.folder.finish(
             {
                 "activeimg_version": version("activeimg"),
@@ -88,6 +95,7 @@ class Run:
                 "sensor": self.task.config.sensor.model_dump(mode="json"),
                 "light": self.task.config.light.model_dump(mode="json"),
                 "classifier": classifier.model_dump(mode="json", include=CLASSIFIER_CHOICES),
+                "frozen": frozen or None,
                 "stop_confidence": self.stop_rule.confidence,
                 "stop_cost": self.stop_rule.cost,
                 "stop_guarantee": self.stop_guarantee,
@@ -119,6 +127,8 @@ def load_run(path: str | Path | Run, *, allow_import: bool = False) -> Run:
     task = new_task(untrained, facts.data)
     with torch.random.fork_rng(devices=[]):
         agent = new_agent(task, config.learner)
+    if facts.frozen is not None:
+        agent.policy = FrozenPolicy(torch.tensor(facts.frozen[0]), facts.frozen[1])
     _load_weights(agent, folder, facts.weights_sha256)
     if facts.calibration is not None:
         agent.calibration = Calibration(**facts.calibration)
@@ -138,6 +148,8 @@ class _Facts(BaseModel, allow_inf_nan=False):
     stop_guarantee: dict[str, Any] | None = None
     calibration: dict[str, Any] | None = None
     weights_sha256: str | None = None
+    frozen: tuple[list[Any], int | None] | None = None
+    """The arguments of a `FrozenPolicy`."""
 
     @classmethod
     def read(cls, folder: RunFolder, manifest: dict[str, Any]) -> Self:

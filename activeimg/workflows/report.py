@@ -35,5 +35,5 @@ def report(
         )
     with locked(run.folder.path):
         evaluation = score_run(run, data, split, prevalence, positive)
-        write_report(run.folder.report, {run.config.policy: evaluation}, figures=figures)
+        write_report(run.folder.report, {run.policy: evaluation}, figures=figures)
     return run.folder.report
