@@ -19,6 +19,7 @@ import pytest
 ACK = "-==-\n"
 MAX_LINE = 16_381
 MAX_WORDS = 299
+CHANNEL_AMPS = float(np.float32(0.02))
 PERSISTENT = {"store", "autoload", "demo", "hwinit"}
 ERRORS = {
     2: "Wrong number of arguments.",
@@ -35,6 +36,14 @@ def grid_mm(side=5, pitch_mm=4.0):
     """(side², 2) positions, row by row, with x changing fastest."""
     y, x = (np.indices((side, side)).reshape(2, -1) - (side - 1) / 2) * pitch_mm
     return np.stack([x, y], axis=1)
+
+
+def dome_mm(count=793, radius_mm=65.0, widest_na=0.82):
+    """(count, 3) positions that spread evenly over a sphere's cap, from the axis outwards."""
+    number = np.arange(count)
+    sines, turn = widest_na * np.sqrt(number / (count - 1)), number * np.pi * (3 - 5**0.5)
+    across = sines * np.cos(turn), sines * np.sin(turn)
+    return radius_mm * np.stack([*across, np.sqrt(1 - sines**2)], axis=1)
 
 
 def c_number(word):
@@ -63,6 +72,7 @@ class IlluminateEmulator:
         distance_mm: From LED 0 to the specimen, as the board holds it at power-on.
         version: Below 2 speaks the dialect of 1.32.
         deaf_lines: Lines that are discarded while the board starts.
+        max_amps: The current limit at power-on. A pattern over it leaves the output as it was.
 
     Attributes:
         commands: Every line received that is not empty.
@@ -70,12 +80,21 @@ class IlluminateEmulator:
         damage: What would have corrupted a real board's memory, or outlived a power cycle.
     """
 
-    def __init__(self, positions_mm=None, colours=1, distance_mm=50, version="2.32", deaf_lines=0):
+    def __init__(
+        self,
+        positions_mm=None,
+        colours=1,
+        distance_mm=50,
+        version="2.32",
+        deaf_lines=0,
+        max_amps=10,
+    ):
         positions = np.array(grid_mm() if positions_mm is None else positions_mm, dtype=float)
         self.positions_mm = np.pad(positions, ((0, 0), (0, 3 - positions.shape[1])))
         self.colours, self.version = colours, version
         self.commands, self.damage = [], []
         self._first_distance_mm, self._deaf_lines = distance_mm, deaf_lines
+        self._first_max_amps = max_amps
         self._is_old = float(version) < 2
         self._lock = threading.RLock()
         self._faults, self._held_reply = [], ""
@@ -102,7 +121,7 @@ class IlluminateEmulator:
     def output(self):
         """(colours × positions,) levels that are being emitted, the first colour first."""
         with self._lock:
-            return self._pattern.reshape(-1) * self._shutter
+            return self._latched.copy()
 
     def preset(self, *lines):
         """Run commands as an earlier program did, and return the replies."""
@@ -133,7 +152,9 @@ class IlluminateEmulator:
 
     def _power_on(self):
         self._pattern = np.zeros((self.colours, len(self.positions_mm)), np.int64)
-        self._shutter = self._auto_clear = 1
+        self._latched = self._pattern.flatten()
+        self._shutter = self._auto_clear = self._is_limited = 1
+        self._max_amps = self._first_max_amps
         self._cosine = self._debug = 0
         self._is_machine = False
         self._distance_mm = self._first_distance_mm
@@ -228,7 +249,7 @@ class IlluminateEmulator:
                 raise Refusal(16)
             name = {"pp": "pprops", "ver": "version"}.get(name, name)
         numbers = [c_number(word) for word in arguments]
-        if name in ("gs", "ac", "cos", "sad", "debug") and len(numbers) > 1:
+        if name in ("gs", "ac", "cos", "sad", "debug", "mc", "mce") and len(numbers) > 1:
             raise Refusal(2)
         match name, numbers:
             case "version", _:
@@ -238,12 +259,18 @@ class IlluminateEmulator:
                 return f"Command output set to {name}-readable\n"
             case "x", _:
                 self._pattern[:] = 0
-                return ""
+                return self._latch()
             case "l", _:
                 return self._draw(numbers or [0])
             case "gs", _:
                 self._shutter = int(bool(numbers[0])) if numbers else self._shutter
-                return self._setting("GS", self._shutter)
+                return (self._latch() if numbers else "") + self._setting("GS", self._shutter)
+            case "mc", _:
+                self._max_amps = numbers[0] if numbers and numbers[0] > 0 else self._max_amps
+                return self._setting("smc", f"{self._max_amps:.2f}")
+            case "mce", _:
+                self._is_limited = int(numbers[0] > 0) if numbers else self._is_limited
+                return self._setting("smce", self._is_limited)
             case "ac", _:
                 self._auto_clear = int(bool(numbers[0])) if numbers else self._auto_clear
                 return self._setting("AC", self._auto_clear)
@@ -311,6 +338,7 @@ class IlluminateEmulator:
     def _draw(self, leds):
         if self._auto_clear:
             self._pattern[:] = 0
+            self._latch()
         gains = (1 - (self._sines() ** 2).sum(axis=1)) ** (-self._cosine / 2)
         for led in leds:
             led = (led + 2**15) % 2**16 - 2**15
@@ -319,6 +347,16 @@ class IlluminateEmulator:
             else:
                 chosen = slice(None) if led < 0 else slice(led, led + 1)
                 self._pattern[:, chosen] = np.outer(self._drive, gains[chosen]).astype(int) % 256
+        return self._latch()
+
+    def _latch(self):
+        """Send the pattern to the LED drivers. A refusal is printed, and then acknowledged."""
+        output = self._pattern.flatten() * self._shutter
+        amps = output.sum() / 255 * CHANNEL_AMPS
+        if self._is_limited and amps > self._max_amps:
+            limit = f"maximum current output ({self._max_amps:.2f})"
+            return f"ERROR: Current output ({amps:.2f}) exceeds {limit}\r\n"
+        self._latched = output
         return ""
 
     def _from_specimen_mm(self):

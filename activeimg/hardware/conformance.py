@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from activeimg.errors import DeviceError
-from activeimg.hardware.guard import Guard, Light
+from activeimg.hardware.guard import Guard, Light, dimmed
 from activeimg.hardware.measuring import Bench
-from activeimg.hardware.protocol import Description, Region
+from activeimg.hardware.protocol import Description, Lighting, Region
 
 
 def check_instrument(guard: Guard, lights: np.ndarray) -> Iterator[str]:
@@ -39,10 +39,10 @@ def check_instrument(guard: Guard, lights: np.ndarray) -> Iterator[str]:
         _require(0.35 < half < 0.65, f"half the exposure gave {half:.0%} of the signal")
         yield "signal follows the exposure"
 
-    if (top := description.lighting.levels - 1) > 1:
-        levels = np.isin(np.arange(description.lighting.count), lights) * (top // 2)
-        dimmed = (guard.expose(Light(levels, exposure_ms), bench.whole).counts - dark).mean()
-        share = dimmed / signal / ((top // 2) / top)
+    full = _at_the_top(description.lighting, lights, exposure_ms)
+    if (top := int(full.levels.max())) > 1:
+        lower = guard.expose(full._replace(levels=full.levels // 2), bench.whole)
+        share = (lower.counts - dark).mean() / signal / ((top // 2) / top)
         _require(0.75 < share < 1.25, f"level {top // 2} gave {share:.0%} of what it should")
         yield "signal follows the level"
 
@@ -73,13 +73,17 @@ def _check_regions(bench: Bench, lights: np.ndarray, exposure_ms: float, whole: 
         top, left = (
             (n - size) // binning * binning for n, size in ((height, rows), (width, columns))
         )
-        levels = np.isin(np.arange(bench.description.lighting.count), lights).astype(np.int64)
-        light = Light(levels * (bench.description.lighting.levels - 1), exposure_ms)
+        light = _at_the_top(bench.description.lighting, lights, exposure_ms)
         part = bench.guard.expose(light, Region(top, left, rows, columns, binning)).counts
         if binning == 1:
             here = np.abs(part - whole[:, top : top + rows, left : left + columns]).mean()
             corner = np.abs(part - whole[:, :rows, :columns]).mean()
             _require(here <= 2 * corner + 1, "snap ignores a region's top and left")
+
+
+def _at_the_top(lighting: Lighting, lights: np.ndarray, exposure_ms: float) -> Light:
+    levels = np.isin(np.arange(lighting.count), lights) * (lighting.levels - 1)
+    return dimmed(Light(levels, exposure_ms), lighting)
 
 
 def _require(holds: bool | np.bool, problem: str) -> None:

@@ -24,6 +24,11 @@ def checked_levels(levels: ArrayLike, lighting: Lighting) -> np.ndarray:
             f"Light {light} was given the level {values[light]}. Levels are whole numbers from 0 "
             f"to {lighting.levels - 1}."
         )
+    if lighting.max_total_level is not None and values.sum() > lighting.max_total_level:
+        raise UserError(
+            f"The pattern's levels add up to {values.sum():.0f}, but the light source's current "
+            f"limit allows {lighting.max_total_level}. Dim it, and expose for longer."
+        )
     return values.astype(np.int64)
 
 

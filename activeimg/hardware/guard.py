@@ -12,8 +12,9 @@ import numpy as np
 
 from activeimg.errors import DeviceError, LightMayBeOnError, UserError
 from activeimg.hardware.calls import DeviceThread
+from activeimg.hardware.dimming import whole_levels
 from activeimg.hardware.interruptions import Interruptions
-from activeimg.hardware.protocol import Description, Instrument, Region
+from activeimg.hardware.protocol import Description, Instrument, Lighting, Region
 from activeimg.hardware.scope import ScopeConfig
 
 DARK_ATTEMPTS = 2
@@ -145,11 +146,13 @@ class Guard:
         region: Region,
         keep: Callable[[Spent, Exposure | None], None] | None = None,
     ) -> Exposure:
-        """Light, snap and switch off.
+        """Light, snap and switch off. The exposure's own `light` says if it had to be dimmed.
 
         Args:
             keep: Is given the light spent and any frame, even after a failure or a signal.
         """
+        self._check_levels(light.levels)
+        light = dimmed(light, self.description.lighting)
         planned = self._check(light, region)
         self._call_ms, exposure, started = {}, None, time.perf_counter()
         with self.interruptions.held():
@@ -200,13 +203,15 @@ class Guard:
             )
         return counts.reshape(*size, channels).transpose(2, 0, 1)
 
-    def _check(self, light: Light, region: Region) -> Spent:
-        """What an exposure will cost, if it is allowed."""
-        limits, lighting, levels = self.scope.limits, self.description.lighting, light.levels
+    def _check_levels(self, levels: np.ndarray) -> None:
+        lighting = self.description.lighting
         is_whole = levels.shape == (lighting.count,) and levels.dtype.kind in "iu"
         if not (is_whole and levels.min() >= 0 and levels.max() < lighting.levels):
             raise UserError(f"The instrument cannot show the levels {levels}.")
-        height, width = self.description.frame
+
+    def _check(self, light: Light, region: Region) -> Spent:
+        """What an exposure will cost, if it is allowed."""
+        limits, (height, width) = self.scope.limits, self.description.frame
         top, left, rows, columns, _ = region
         if not (0 <= top < top + rows <= height and 0 <= left < left + columns <= width):
             raise UserError(f"{region} is not within the {height}×{width} camera.")
@@ -251,6 +256,15 @@ class Guard:
         return False
 
 
+def dimmed(light: Light, lighting: Lighting) -> Light:
+    """The same shares and the same dose, within the source's current limit."""
+    levels = whole_levels(light.levels, lighting)
+    if np.array_equal(levels, light.levels):
+        return light
+    share = float(levels.sum() / light.levels.sum())
+    return Light(levels, light.exposure_ms / share, light.photons_per_ms * share)
+
+
 def lit_ms(light: Light, scope: ScopeConfig) -> float:
     """The least time for which an exposure keeps the light on."""
     frames = scope.camera.discard_frames + 1
@@ -259,7 +273,7 @@ def lit_ms(light: Light, scope: ScopeConfig) -> float:
 
 def check_exposure(exposure_ms: float, scope: ScopeConfig) -> None:
     shortest, longest = scope.limits.exposure_ms
-    if not (exposure_ms > 0 and shortest <= exposure_ms <= longest):
+    if not (exposure_ms > 0 and shortest * (1 - 1e-9) <= exposure_ms <= longest * (1 + 1e-9)):
         raise UserError(
             f"An exposure needs {exposure_ms:.4g} ms, outside limits.exposure_ms, {shortest:g} to "
             f"{longest:g}. Change the limits, or how bright the light is."

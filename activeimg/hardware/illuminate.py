@@ -17,12 +17,15 @@ from activeimg.optics.geometry import direction_sines
 OLDEST_VERSION = 2.30
 LEVELS = 256  # whatever bit depth the board reports
 MAX_LEDS_PER_LINE = 298  # more overflow the firmware's table of arguments
+FULL_CHANNEL_MA = 20  # what the firmware counts against its limit for one colour of one LED
+LOWEST_LIMIT_A = 8.0  # of the stock boards
 POLL_S = 0.02
 GREETING_S = 0.5
 COLOUR_MIXES = {"red": (1, 0, 0), "green": (0, 1, 0), "blue": (0, 0, 1), "white": (1, 1, 1)}
 
 _REPLY_END = re.compile(rb"-==-\r?\n|ERROR\[\d+\].*\n")
 _VERSION = re.compile(rb"^(\d+\.\d+)\r?\n-==-\r?\n", re.MULTILINE)
+_LIMIT = re.compile(r"smc\.(\d+\.\d+)")
 _POSITION = re.compile(r'"\d+" : \[(-?\d+\.\d+), (-?\d+\.\d+), (-?\d+\.\d+)\]')
 
 
@@ -150,7 +153,16 @@ class IlluminateArray:
         colours = self._channels if self._config.colour == "all" else 1
         shown = [nm for name, nm in COLOURS_NM.items() if self._config.colour in (name, "all")]
         wavelengths_nm = tuple(shown) if self._channels == 3 and shown else None
-        return Lighting(self._positions * colours, LEVELS, colours, sines, wavelengths_nm)
+        channel_levels = round(1000 * self._read_limit_amps()) * (LEVELS - 1) // FULL_CHANNEL_MA
+        most = channel_levels // (3 if self._config.colour == "white" else 1)
+        return Lighting(self._positions * colours, LEVELS, colours, sines, wavelengths_nm, most)
+
+    def _read_limit_amps(self) -> float:
+        """It protects the power supply, so it holds even where `mce.0` has lifted it."""
+        with suppress(DeviceError):  # a custom build need not report one
+            if (limit := _LIMIT.fullmatch(self._link.ask("mc"))) and float(limit[1]):
+                return float(limit[1])
+        return LOWEST_LIMIT_A
 
     def _configure(self) -> None:
         self._drive = self._drawn = None

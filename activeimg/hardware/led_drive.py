@@ -3,6 +3,7 @@
 import numpy as np
 
 from activeimg.errors import UserError
+from activeimg.hardware.dimming import whole_levels
 from activeimg.hardware.guard import Light
 from activeimg.hardware.protocol import Lighting
 
@@ -24,7 +25,7 @@ class LedDrive:
     def light(self, weights: np.ndarray, dose: float) -> Light:
         """For (L,) weights that sum to one."""
         top, drive = self.lighting.levels - 1, weights / self.rates
-        steps = np.rint(drive * (top / drive.max()))
+        steps = whole_levels(drive * (top / drive.max()), self.lighting)
         levels = np.zeros(self.lighting.count, dtype=np.int64)
         levels[self.lights] = steps
         photons_per_ms = float(steps @ self.rates) / top

@@ -33,6 +33,8 @@ class Lighting:
         colours: How many colours each position has.
         sines: (count / colours, 2), each position's illumination NA in x and y, if known.
         wavelengths_nm: Roughly each colour's, if known.
+        max_total_level: The most that a pattern's levels may add up to, if the current is limited.
+            A brighter pattern is dimmed, and exposed for longer.
     """
 
     count: int = 1
@@ -40,6 +42,7 @@ class Lighting:
     colours: int = 1
     sines: np.ndarray | None = None
     wavelengths_nm: tuple[float, ...] | None = None
+    max_total_level: int | None = None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from activeimg.errors import UserError
 from activeimg.hardware.calibration import Calibration
-from activeimg.hardware.guard import Light
+from activeimg.hardware.guard import Light, dimmed
 from activeimg.hardware.led_drive import LedDrive, lamp_levels
 from activeimg.hardware.led_map import match_leds
 from activeimg.hardware.pixels import Pixels, Readout, choose_scale
@@ -92,7 +92,8 @@ class LedRig:
         if lamp is None:
             return self.drive.light(bright_field / bright_field.sum(), dose)
         levels, rate = lamp_levels(self.drive.lighting, lamp), self.drive.rates.mean() * len(lamp)
-        return Light(levels, self.scope.camera.exposure_ms, float(rate))
+        light = Light(levels, self.scope.camera.exposure_ms, float(rate))
+        return dimmed(light, self.drive.lighting)
 
     def electrons(self, counts: np.ndarray, readout: Readout) -> np.ndarray:
         """(C, H, W) float32."""

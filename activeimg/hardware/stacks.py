@@ -38,7 +38,9 @@ class StackRecipe:
         stacks_per_position: int,
     ) -> None:
         self.rig, self._must_be_bright = rig, bright & is_measured
-        most = 0.999 * rig.scope.limits.exposure_ms[1] * rig.drive.rates
+        alone = (rig.drive.light(weights, 1.0) for weights in np.eye(len(bright)))
+        self._rates = np.array([light.photons_per_ms for light in alone])
+        most = 0.999 * rig.scope.limits.exposure_ms[1] * self._rates
         full = (rig.pixels.max_count - rig.pixels.offset) * rig.electrons_per_count
         doses = np.minimum(WELL_SHARE * full, most) if dose is None else np.full(len(bright), dose)
         longer = np.minimum(DARK_FIELD_FACTOR * doses, np.maximum(most, doses))
@@ -50,7 +52,7 @@ class StackRecipe:
                 f"The stacks of one position need {needed:.2g} times the light that "
                 "limits.light_ms or limits.dose allows. Raise the limit, or lower --dose."
             )
-        for exposure_ms in self.doses / rig.drive.rates:
+        for exposure_ms in self.doses / self._rates:
             check_exposure(exposure_ms, rig.scope)
 
     def take(self, expose: Expose, box: Box | None) -> np.ndarray:
@@ -83,6 +85,6 @@ class StackRecipe:
             rig.drive.light(*x) for x in zip(np.eye(len(self.doses)), self.doses, strict=True)
         ]
         times = np.array([lit_ms(light, rig.scope) for light in lights])
-        sent = times * rig.drive.rates
+        sent = times * self._rates
         light_share = (times.sum() + times.min()) / limits.light_ms
         return float(max(light_share, (sent.sum() + sent.min()) / (limits.dose or np.inf)))
