@@ -30,8 +30,9 @@ class Call:
         error = self._error
         if error is None:
             return self._result
-        if isinstance(error, UserError | DeviceError) or not isinstance(error, Exception):
+        if isinstance(error, UserError | DeviceError | KeyboardInterrupt):
             raise error
+        # A driver's `SystemExit(0)` would otherwise pass for success.
         raise DeviceError(f"The instrument's {self.name} failed: {error!r}") from error
 
     def succeeds(self, timeout_s: float) -> bool:
@@ -47,6 +48,7 @@ class DeviceThread:
     def __init__(self) -> None:
         self._calls: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
         self._unfinished: list[Call] = []
+        self._submitting = threading.Lock()
         threading.Thread(target=self._work, name="activeimg-devices", daemon=True).start()
 
     @property
@@ -56,8 +58,9 @@ class DeviceThread:
 
     def submit(self, name: str, function: Callable[[], Any]) -> Call:
         call = Call(name, function)
-        self._unfinished = [x for x in self._unfinished if not x.done.is_set()] + [call]
-        self._calls.put(call)
+        with self._submitting:
+            self._unfinished = [x for x in self._unfinished if not x.done.is_set()] + [call]
+            self._calls.put(call)
         return call
 
     def stop(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from activeimg.errors import UserError
 from activeimg.hardware.protocol import Instrument, Lights
 from activeimg.hardware.scope import ScopeConfig
-from activeimg.tasks.own_code import import_named
+from activeimg.hardware.user_code import imported
 
 METHODS = ("describe", "light", "dark", "snap", "close")
 
@@ -17,7 +17,7 @@ def opener(scope: ScopeConfig, instrument: Instrument | None) -> Callable[[], In
             raise UserError("An instrument was passed, but the scope names one too. Drop either.")
         return lambda: _with_methods(instrument)
     if scope.instrument is not None:
-        factory = import_named(scope.instrument)
+        factory = imported(scope.instrument)
         return lambda: _with_methods(factory())
     if scope.micro_manager is None:
         raise UserError("The scope names no devices. Add micro_manager, instrument or virtual.")
@@ -40,7 +40,7 @@ def _open_micro_manager(scope: ScopeConfig) -> Instrument:
     if scope.illuminate is not None:
         lights = IlluminateArray(scope.illuminate)
     elif (own := scope.light_function) is not None:
-        lights = FunctionLights(import_named(own.function), own.count, own.levels, own.colours)
+        lights = FunctionLights(imported(own.function), own.count, own.levels, own.colours)
     try:
         return MicroManager(scope.micro_manager, lights)
     except BaseException:

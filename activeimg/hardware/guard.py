@@ -12,6 +12,7 @@ import numpy as np
 
 from activeimg.errors import DeviceError, LightMayBeOnError, UserError
 from activeimg.hardware.calls import DeviceThread
+from activeimg.hardware.console import before_console_closes
 from activeimg.hardware.dimming import whole_levels
 from activeimg.hardware.interruptions import Interruptions
 from activeimg.hardware.protocol import Description, Instrument, Lighting, Region
@@ -65,8 +66,14 @@ class Exposure:
 def guarded(open_instrument: Callable[[], Instrument], scope: ScopeConfig) -> Iterator["Guard"]:
     """Open an instrument, and leave it dark however the block ends."""
     interruptions, thread = Interruptions(), DeviceThread()
-    with interruptions.installed():
-        guard = None
+    guard: Guard | None = None
+
+    def abandon() -> None:
+        interruptions.terminate()
+        if guard is not None:
+            guard.abandon()
+
+    with interruptions.installed(), before_console_closes(abandon):
         try:
             with interruptions.held():
                 instrument = _open(thread, open_instrument, scope.timing.slow_timeout_s)
@@ -110,6 +117,7 @@ class Guard:
         self.position: Position | None = None
         self.spent: dict[Position | None, Spent] = defaultdict(Spent)
         self._call_ms: dict[str, float] = {}
+        self._is_abandoned = False
 
     def start(self) -> None:
         self._call("dark")
@@ -173,6 +181,11 @@ class Guard:
                     keep(spent, exposure)
         return exposure
 
+    def abandon(self) -> None:
+        """From any thread: switch off for good, without waiting for an exposure to end."""
+        self._is_abandoned = True
+        self._switch_off()
+
     def close(self) -> None:
         is_dark = self._switch_off()
         if not self._thread.unfinished:
@@ -231,9 +244,14 @@ class Guard:
         return planned
 
     def _call(self, name: str, *arguments: Any, timeout_s: float | None = None) -> Any:
+        def make() -> Any:
+            # Judged in turn, so that no light can follow the `dark` of `abandon`.
+            if name == "light" and self._is_abandoned:
+                return None
+            return getattr(self._instrument, name)(*arguments)
+
         started = time.perf_counter()
-        call = self._thread.submit(name, lambda: getattr(self._instrument, name)(*arguments))
-        result = call.result(timeout_s or self.scope.timing.timeout_s)
+        result = self._thread.submit(name, make).result(timeout_s or self.scope.timing.timeout_s)
         self._call_ms[name] = 1000 * (time.perf_counter() - started)
         return result
 

@@ -9,6 +9,10 @@ from types import FrameType
 SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK", "SIGTSTP")
 
 
+class Terminated(SystemExit):
+    """The process was told to end, unlike a `SystemExit` of a user's driver or detector."""
+
+
 class Interruptions:
     """Turns the first signal into an exception, and ignores the rest so that cleaning up ends."""
 
@@ -42,11 +46,15 @@ class Interruptions:
             self._holds -= 1
         self._act()
 
+    def terminate(self) -> None:
+        """From any thread: have the working one end, as on SIGTERM, at its next exposure."""
+        self._waiting = self._waiting or signal.SIGTERM
+
     def raise_waiting(self) -> None:
         if self._waiting is not None and not self._raised:
             self._raised = True
             is_ctrl_c = self._waiting == signal.SIGINT
-            raise KeyboardInterrupt if is_ctrl_c else SystemExit(128 + self._waiting)
+            raise KeyboardInterrupt if is_ctrl_c else Terminated(128 + self._waiting)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if signal.Signals(number).name == "SIGTSTP":

@@ -15,6 +15,7 @@ from activeimg.hardware.guard import Guard, guarded
 from activeimg.hardware.protocol import Instrument
 from activeimg.hardware.scope import ScopeConfig
 from activeimg.hardware.sites import Detector, Site, checked_site, read_sites
+from activeimg.hardware.user_code import imported
 from activeimg.hardware.virtual import SPACING_UM, VirtualScope
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
@@ -23,7 +24,6 @@ from activeimg.runs.resolve import load_config
 from activeimg.runs.run import Run, load_run
 from activeimg.tasks.base import Task
 from activeimg.tasks.choose import new_task
-from activeimg.tasks.own_code import import_named
 from activeimg.tasks.summary import DataSummary
 
 Model = Run | Config
@@ -109,7 +109,7 @@ def read_places(
         sites = [checked_site(site) for site in positions]
     if sites == []:
         raise UserError("The list of positions is empty.")
-    found_by = import_named(detector) if isinstance(detector, str) else detector
+    found_by = imported(detector) if isinstance(detector, str) else detector
     return sites, found_by
 
 
