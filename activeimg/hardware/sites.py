@@ -1,6 +1,7 @@
 """Where the specimens are."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from activeimg.data import read_table
 from activeimg.errors import UserError
 from activeimg.hardware.guard import Position
 from activeimg.hardware.pixels import Box
+from activeimg.hardware.unread_columns import check_unread_columns
+from activeimg.hardware.user_code import failing_as
 
 UM_PER_UNIT = {None: 1.0, "um": 1.0, "micron": 1.0, "microns": 1.0, "mm": 1e3, "nm": 1e-3}
 MAX_BOXES = 10_000
@@ -54,6 +57,7 @@ def read_sites(path: str | Path) -> list[Site]:
             raise UserError(f"{path} gives boxes in {unknown.pop()}. Use camera pixels.")
         rows = zip(table.lines, *map(table.numbers, Box._fields), strict=True)
         boxes = [_box(row, f"Line {line} of {path}") for line, *row in rows]
+    check_unread_columns(table, positions)
     names, labels = (table.text(n) if table.has(n) else [""] * len(table) for n in extras)
     return [
         Site(name or f"row{row}", position, box, label or None)
@@ -76,10 +80,12 @@ def checked_site(site: Site) -> Site:
 
 def detect(detector: Detector, counts: np.ndarray) -> list[Box]:
     """Ask the user's function about a (C, H, W) frame."""
-    found = detector(np.squeeze(counts.transpose(1, 2, 0).copy(), () if len(counts) > 1 else 2))
-    if not isinstance(found, Iterable):
-        raise UserError(f"The detector returned {found!r}. Return a list of boxes.")
-    boxes = [_box(box, "The detector") for box, _ in zip(found, range(MAX_BOXES + 1), strict=False)]
+    frame = np.squeeze(counts.transpose(1, 2, 0).copy(), () if len(counts) > 1 else 2)
+    with failing_as("The detector failed", "Correct it, and continue with --resume."):
+        found = detector(frame)
+        if not isinstance(found, Iterable):
+            raise UserError(f"The detector returned {found!r}. Return a list of boxes.")
+        boxes = [_box(box, "The detector") for box in islice(found, MAX_BOXES + 1)]
     if len(boxes) > MAX_BOXES:
         raise UserError(f"The detector found more than the limit of {MAX_BOXES:,} in one field.")
     return boxes
