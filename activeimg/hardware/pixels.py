@@ -47,7 +47,7 @@ class Pixels:
     calibration: Calibration | None
     size: tuple[int, int]
     offset: float
-    scale: int
+    scale: float
 
     @property
     def max_count(self) -> int:
@@ -57,7 +57,7 @@ class Pixels:
         """The model's frame on the camera: where the scope puts it, or centred on a box."""
         (height, width), (rows, columns) = (
             self.description.frame,
-            (n * self.scale for n in self.size),
+            (max(round(n * self.scale), 1) for n in self.size),
         )
         if around is not None:
             top = around.top + (around.height - rows) // 2
@@ -118,15 +118,21 @@ class Pixels:
 
 def choose_scale(
     description: Description, settings: ScopeCameraConfig, pixel_um: float | None
-) -> int:
+) -> float:
     """Camera pixels along a model pixel whose side is `pixel_um`, if that is known."""
     if pixel_um is None or description.pixel_um is None:
         return settings.scale or 1
     scale = settings.scale or max(round(pixel_um / description.pixel_um), 1)
     if abs(scale * description.pixel_um / pixel_um - 1) > PIXEL_SIZE_TOLERANCE:
+        fitting = pixel_um / description.pixel_um
+        advice = (
+            f"Set camera.scale to {fitting:.4g}"
+            if fitting > 1 - PIXEL_SIZE_TOLERANCE
+            else "The camera would miss the run's finest detail: magnify more"
+        )
         raise UserError(
-            f"The run's pixels are {pixel_um:g} µm, but {scale} of the camera's make "
-            f"{scale * description.pixel_um:g} µm. Change camera.scale, or train for this camera."
+            f"The run's pixels are {pixel_um:g} µm, but {scale:g} of the camera's make "
+            f"{scale * description.pixel_um:g} µm. {advice}, or train for this camera."
         )
     return scale
 

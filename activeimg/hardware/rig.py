@@ -30,7 +30,7 @@ class Rig:
             description, scope, None if path is None else Calibration.read(path, description)
         )
 
-    def pixels(self, size: tuple[int, int], scale: int, usual_offset: float) -> Pixels:
+    def pixels(self, size: tuple[int, int], scale: float, usual_offset: float) -> Pixels:
         camera, offset = self.scope.camera, self.scope.camera.offset
         if offset is None:
             offset = (
@@ -68,7 +68,7 @@ class LedRig:
                 "scope file, or train for this camera."
             )
         scale = choose_scale(description, settings, config.optics.pixel_um)
-        size = size or (description.frame[0] // scale, description.frame[1] // scale)
+        size = size or (int(description.frame[0] / scale), int(description.frame[1] / scale))
         self.pixels = rig.pixels(size, scale, camera.offset)
         own_gain = camera.full_well / (2**camera.bit_depth - 1 - camera.offset)
         # A model pixel collects the electrons of scale² camera pixels.

@@ -59,7 +59,7 @@ class LightFunctionConfig(Section):
 class ScopeCameraConfig(Section):
     field: tuple[NonNegativeInt, NonNegativeInt] | Literal["centre"] | None = None
     """The top and left of the model's frame on the camera. None requires that it fill it."""
-    scale: PositiveInt | None = None
+    scale: float | None = Field(default=None, ge=0.01, le=10_000)
     """Camera pixels along a model pixel. None follows the two pixel sizes, or else is 1."""
     binning: Literal["software", "mean", "sum"] = "software"
     """Bin after reading, or let the camera bin, which averages or adds its pixels."""

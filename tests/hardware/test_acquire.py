@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -6,13 +7,14 @@ import ome_types
 import pytest
 import tifffile
 from instruments import Spy, bench_for, decisions, events, marked_images, paste, results
+from PIL import Image
 from support import QUICK, bar_images, led_config, read_images
 
 import activeimg
 from activeimg import Site, UserError
 from activeimg.cli.main import main
 from activeimg.hardware.led_map import match_leds
-from activeimg.hardware.protocol import Description, Lighting
+from activeimg.hardware.protocol import Description, Lighting, Region
 from activeimg.hardware.scope import ScopeLedsConfig
 from activeimg.tasks.led_layout import simulated_array
 
@@ -246,6 +248,42 @@ def test_an_instrument_that_does_not_suit_the_run_is_refused_in_the_dark(
         activeimg.acquire(led_run, instrument=spy, out=tmp_path / "out", **arguments)
     assert "light" not in spy.calls
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("pixel_um", [0.65, 0.4, 1 / 0.65])
+def test_a_scale_is_advised_only_if_it_then_works(led_run, tmp_path, pixel_um):
+    def acquire(**camera):
+        instrument, arguments = bench_for(led_run, BARS[:6])
+        snap, scope = instrument.snap, arguments["scope"].model_dump()
+        frame = round(12 / pixel_um), round(16 / pixel_um)
+
+        def resampled(region, exposure_ms):
+            counts = Image.fromarray(snap(Region(0, 0, 12, 16), exposure_ms) - np.float32(100))
+            counts = np.array(counts.resize(frame[::-1], Image.Resampling.BOX)) * pixel_um**2
+            return np.rint(counts + 100).astype(np.uint16)
+
+        instrument.snap = resampled
+        scope["camera"] |= camera
+        scope["leds"]["photons_per_ms"] *= pixel_um**2
+        spy = Spy(instrument, frame=frame, pixel_um=pixel_um)
+        activeimg.acquire(led_run, instrument=spy, out=tmp_path, **arguments | {"scope": scope})
+
+    with pytest.raises(UserError, match="train for this camera") as refusal:
+        acquire(scale=None)
+    advice = re.search(r"camera\.scale\D*([\d.]+)", str(refusal.value))
+    assert bool(advice) == (pixel_um < 1)
+    if advice:
+        acquire(scale=float(advice[1]))
+        assert [row["label"] for row in results(tmp_path)] == ["across", "down"] * 3
+
+
+def test_a_patch_run_reads_a_coarser_camera(marked_run, marked_folder, tmp_path):
+    (file,) = marked_images(marked_folder, 1)
+    with Image.open(file) as image:
+        field = np.array(image.resize((20, 13), Image.Resampling.BOX)).transpose(2, 0, 1)
+    scope = {"camera": {"field": "centre", "scale": 0.65, "white_count": 255}}
+    activeimg.acquire(marked_run, scope=scope, instrument=Field(field), out=tmp_path)
+    assert results(tmp_path)[0]["label"] == file.parent.name
 
 
 def test_a_patch_run_needs_the_scale_of_a_deeper_camera(marked_run, tmp_path):
