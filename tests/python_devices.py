@@ -14,7 +14,7 @@ from activeimg.hardware.protocol import Region
 os.environ["PYTEST_RUNNING"] = "1"
 _root_level = logging.root.level
 unicore = pytest.importorskip("pymmcore_plus.experimental.unicore")
-pymmcore = pytest.importorskip("pymmcore")
+CMMCorePlus = pytest.importorskip("pymmcore_plus").CMMCorePlus
 logging.root.setLevel(_root_level)
 
 
@@ -83,7 +83,8 @@ class Slm(unicore.SLMDevice):
     def display_image(self):
         planes = self.pixels if self.pixels.ndim == 2 else np.moveaxis(self.pixels, -1, 0)
         if planes.any():
-            self.instrument.light(planes.reshape(-1).astype(np.int64))
+            levels = planes > 0 if self.lighting.levels == 2 else planes
+            self.instrument.light(levels.reshape(-1).astype(np.int64))
         else:
             self.instrument.dark()
 
@@ -160,7 +161,7 @@ def core_for(instrument, **replacements):
         **replacements,
     }
     core = unicore.UniMMCore()
-    pymmcore.CMMCore.registerCallback(core, None)  # or Python aborts at exit
+    super(CMMCorePlus, core).registerCallback(None)  # or Python aborts at exit
     roles = {
         "Camera": core.setCameraDevice,
         "SLM": core.setSLMDevice,

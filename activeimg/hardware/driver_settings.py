@@ -19,6 +19,10 @@ class MicroManagerOptions(Section):
     """Shutters that gate no light, such as one before the camera. All others are kept shut."""
     slm_levels: int | None = Field(default=None, ge=2, le=65_536)
     """The SLM's pixel values, off included. None takes the range of its pixel type."""
+    slm_on_value: int | None = Field(default=None, ge=1, le=65_535)
+    """What a two-level SLM is sent for on. None is its adapter's, or its pixel type's highest."""
+    slm_exposure_ms: PositiveFloat | None = 60_000.0
+    """How long the SLM holds a pattern before it goes dark by itself. None leaves that as it is."""
     bit_depth: int | None = Field(default=None, ge=1, le=16)
     """For a camera that reports the size of its pixel type instead."""
     hardware_roi: bool = True

@@ -86,6 +86,8 @@ class MicroManager:
         with self._calling("snap a frame"):
             if self.core.getAutoShutter():  # another user of the core has switched it back on
                 self.core.setAutoShutter(False)
+            if isinstance(self._lights, SlmLights):
+                self._lights.check_held_for(exposure_ms)
             return self._camera.snap(region, exposure_ms)
 
     def move(self, x_um: float, y_um: float) -> None:
@@ -180,6 +182,7 @@ class MicroManager:
             binnings=camera.binnings,
             pixel_um=camera.pixel_um,
             has_stage=bool(self._stage),
+            is_demo=core.getDeviceLibrary(core.getCameraDevice()) == "DemoCamera",
         )
 
     def _open_lights(self, lights: Lights | None, options: MicroManagerOptions) -> None:
@@ -201,7 +204,9 @@ class MicroManager:
                 "array beside Micro-Manager."
             )
         if lights is None and slm and options.shutter is None:
-            lights = SlmLights(core, slm, options.slm_levels)
+            lights = SlmLights(core, slm, options.slm_levels, options.slm_on_value)
+            if options.slm_exposure_ms is not None:
+                lights.hold_patterns(options.slm_exposure_ms, self._release_core)
         elif lights is None and lamp in shutters:
             lights = ShutterLamp(core, lamp)
             shutters.remove(lamp)

@@ -59,10 +59,9 @@ def load_core(config: MicroManagerConfig) -> "CMMCorePlus":
     has_python_devices = bool(re.search(rb"^\s*#py ", path.read_bytes(), re.MULTILINE))
     core = _core_class(has_python_devices)(mm_path=None if adapters is None else str(adapters))
 
-    from pymmcore import CMMCore
-
     # A core that still relays events aborts Python at exit, and nothing here listens to them.
-    CMMCore.registerCallback(core, None)
+    # The method is disabled in CMMCorePlus, whose base is pymmcore's or pymmcore-nano's core.
+    super(_core_class(), core).registerCallback(None)
     try:
         core.loadSystemConfiguration(path)
     except Exception as error:

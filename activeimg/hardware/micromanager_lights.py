@@ -1,5 +1,8 @@
 """The light sources of a Micro-Manager core: an SLM as an LED array, or a shutter as a lamp."""
 
+import math
+import re
+import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -11,6 +14,10 @@ from activeimg.hardware.protocol import COLOURS_NM, Lighting
 
 if TYPE_CHECKING:
     from pymmcore_plus import CMMCorePlus
+
+# Mirror arrays, whose pixels are on or off, and each one's value for on. The core cannot tell.
+ON_VALUES = {"MightexPolygon1000": 255, "Mosaic3": 1}
+NO_TIMER = re.compile("unsupported|not ?(yet )?(implemented|supported)", re.IGNORECASE)
 
 
 def set_shutter(core: "CMMCorePlus", label: str, is_open: bool) -> None:
@@ -52,8 +59,17 @@ class SlmLights:
     The SLM is blank once this is constructed.
     """
 
-    def __init__(self, core: "CMMCorePlus", label: str, levels: int | None = None) -> None:
+    def __init__(
+        self,
+        core: "CMMCorePlus",
+        label: str,
+        levels: int | None = None,
+        on_value: int | None = None,
+    ) -> None:
         self._core, self._label = core, label
+        self._exposure_ms: float | None = None
+        self._held_ms = math.inf
+        self._shown_at: float | None = None
         self._is_python = hasattr(core, "isPyDevice") and core.isPyDevice(label)
         self._colours = 1 if core.getSLMNumberOfComponents(label) == 1 else 3
         self._size = core.getSLMHeight(label), core.getSLMWidth(label)
@@ -63,7 +79,12 @@ class SlmLights:
         self.dark()
         held = self._read_back()
         most = 2 if held is not None and held.dtype == bool else 256 ** min(size, 2)
-        if levels is None and (size > 2 or (held is not None and held.dtype.kind not in "bu")):
+        on_value = on_value or (
+            ON_VALUES.get(core.getDeviceName(label)) if levels in (None, 2) else None
+        )
+        levels = levels or (2 if on_value else None)
+        is_integer = size <= 2 and (held is None or held.dtype.kind in "bu")
+        if levels is None and not is_integer:
             raise UserError(
                 f"The pixel type of the SLM {label!r} does not give its levels. Set "
                 "micro_manager.slm_levels, and it will be sent the whole numbers below that."
@@ -73,6 +94,12 @@ class SlmLights:
                 f"micro_manager.slm_levels is {levels}, but the pixels of the SLM {label!r} hold "
                 f"{most} values. Lower it."
             )
+        if on_value is not None and (levels != 2 or on_value >= most):
+            raise UserError(
+                f"micro_manager.slm_on_value is for an SLM of two levels, and must be below {most} "
+                f"for {label!r}. Correct it, or micro_manager.slm_levels."
+            )
+        self._step = (on_value or (most - 1 if is_integer else 1)) if levels == 2 else 1
         count = self._colours * self._size[0] * self._size[1]
         wavelengths_nm = tuple(COLOURS_NM.values()) if self._colours == 3 else None
         self._lighting = Lighting(count, levels or most, self._colours, None, wavelengths_nm)
@@ -81,9 +108,39 @@ class SlmLights:
         return self._lighting
 
     def light(self, levels: np.ndarray) -> None:
-        self._show(checked_levels(levels, self._lighting).reshape(self._colours, *self._size))
+        pixels = self._step * checked_levels(levels, self._lighting)
+        self._shown_at = time.monotonic()
+        self._show(pixels.reshape(self._colours, *self._size))
+
+    def hold_patterns(self, exposure_ms: float, undo: ExitStack) -> None:
+        """Many SLMs go dark by themselves once their own exposure has passed."""
+        core, label = self._core, self._label
+        try:
+            before_ms = core.getSLMExposure(label)
+            core.setSLMExposure(label, exposure_ms)
+        except Exception as error:
+            if NO_TIMER.search(repr(error)):
+                return
+            raise UserError(
+                f"The SLM {label!r} refused to hold a pattern for {exposure_ms:g} ms ({error}). "
+                "Lower micro_manager.slm_exposure_ms, or set it to null if the SLM has no timer."
+            ) from error
+        undo.callback(core.setSLMExposure, label, before_ms)
+        self._exposure_ms, self._held_ms = exposure_ms, core.getSLMExposure(label) or math.inf
+
+    def check_held_for(self, exposure_ms: float) -> None:
+        if self._shown_at is None:
+            return
+        needed_ms = 1000 * (time.monotonic() - self._shown_at) + exposure_ms
+        if needed_ms > self._held_ms:
+            raise UserError(
+                f"The SLM {self._label!r} holds a pattern for {self._held_ms:g} ms, but this "
+                f"exposure needs {needed_ms:.0f}. Use more light or, if the SLM allows it, raise "
+                "micro_manager.slm_exposure_ms. Set that to null if it has no timer."
+            )
 
     def dark(self) -> None:
+        self._shown_at = None
         self._show(np.zeros((self._colours, *self._size), self._dtype))
 
     def close(self) -> None:
@@ -97,6 +154,8 @@ class SlmLights:
         held = self._read_back()
         if held is not None and not np.array_equal(held, image):
             raise DeviceError(f"The SLM {self._label!r} does not hold the image that it was sent.")
+        if self._exposure_ms is not None and image.any():  # another user of the core may change it
+            self._core.setSLMExposure(self._label, self._exposure_ms)
         self._core.displaySLMImage(self._label)
         self._core.waitForDevice(self._label)
 

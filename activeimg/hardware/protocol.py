@@ -4,7 +4,7 @@ Limits, time-outs and switching off are handled above this layer, so a method on
 job and return once it is done, or raise.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -54,6 +54,7 @@ class Description:
         channels: 1, or 3 for red, green and blue.
         binnings: The factors that the camera can bin by.
         pixel_um: An unbinned pixel's side at the specimen, if known.
+        is_demo: The camera draws a test pattern, whatever the light and the region.
     """
 
     frame: tuple[int, int]
@@ -63,13 +64,14 @@ class Description:
     binnings: tuple[int, ...] = (1,)
     pixel_um: float | None = None
     has_stage: bool = False
+    is_demo: bool = field(default=False, compare=False)
 
 
 class Instrument(Protocol):
     """A camera, a light source and perhaps a stage.
 
     Calls come one at a time from one thread. The exception is `dark`, which comes from a second
-    thread if another call hangs.
+    thread if another call hangs, or is under way when a Windows console closes.
     """
 
     def describe(self) -> Description:

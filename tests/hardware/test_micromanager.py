@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from illuminate_emulator import IlluminateEmulator
-from python_devices import Camera, Shutter, Slm, Stage, core_for, options_for, pymmcore, unicore
+from python_devices import Camera, Shutter, Slm, Stage, core_for, options_for, unicore
 
 from activeimg.errors import DeviceError, UserError
 from activeimg.hardware.driver_settings import (
@@ -147,7 +147,7 @@ def core(cfg):
     from pymmcore_plus import CMMCorePlus
 
     core = CMMCorePlus(mm_path=ADAPTERS)
-    pymmcore.CMMCore.registerCallback(core, None)
+    super(CMMCorePlus, core).registerCallback(None)
     core.loadSystemConfiguration(cfg)
     assert open_shutters(core) == ["Lamp", "Laser"]
     yield core
@@ -178,7 +178,7 @@ def test_a_cfg_file_loads_dark_and_is_unloaded(cfg):
         assert open_shutters(scope.core) == ["Lamp"]
         scope.dark()
         assert open_shutters(scope.core) == []
-    assert scope.core.getLoadedDevices() == ("Core",) and relayed == []
+    assert list(scope.core.getLoadedDevices()) == ["Core"] and relayed == []
     scope.close()
     with pytest.raises(DeviceError, match="closed"):
         scope.light(ON)
@@ -229,7 +229,9 @@ def test_a_colour_camera_gives_red_green_blue(core):
         frame = scope.snap(Region(0, 0, 96, 128), 1)
         packed = core.getImage(fix=False)  # 0xAARRGGBB
     assert not np.array_equal(frame[..., 0], frame[..., 2])
-    assert np.array_equal(frame, np.stack([packed >> 16, packed >> 8, packed], axis=-1) & 255)
+    if packed.ndim == 2:  # pymmcore-nano unpacks it itself
+        packed = np.stack([packed >> 16, packed >> 8, packed], axis=-1) & 255
+    assert np.array_equal(frame, packed)
 
 
 def test_the_stage_has_arrived_when_move_returns(core):
@@ -364,6 +366,13 @@ assert "torch" not in sys.modules and logging.root.level == logging.WARNING
     assert result.returncode == 0, result.stderr
 
 
+def test_a_cfg_file_opens_on_a_core_that_is_not_pymmcores(cfg, monkeypatch):
+    """So it is where pymmcore-nano is installed, which pymmcore-plus prefers."""
+    monkeypatch.setitem(sys.modules, "pymmcore", None)
+    with closing(MicroManager(cfg)) as scope:
+        assert scope.snap(CORNER, 1).shape == (8, 8)
+
+
 def test_a_cfg_file_may_hold_python_devices(cfg, monkeypatch):
     source = "import python_devices\nclass Lamp(python_devices.Shutter):\n"
     source += "    def __init__(self): super().__init__(None)\n"
@@ -441,6 +450,72 @@ def test_an_slms_levels_come_from_its_type_or_the_setting(dtype, setting, outcom
             assert scope.describe().lighting.levels == outcome
             scope.light(np.array([0, 1, outcome - 1, 0]))
             assert bench.levels == [0, 1, outcome - 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "options", "on"),
+    [
+        ("MightexPolygon1000", np.uint8, {}, 255),
+        ("MightexPolygon1000", np.uint8, {"slm_levels": 2}, 255),
+        ("Mosaic3", np.uint8, {}, 1),
+        ("Mosaic3", np.uint8, {"slm_levels": 2}, 1),
+        ("Other", np.uint8, {"slm_levels": 2}, 255),
+        ("Other", np.uint16, {"slm_levels": 2}, 65_535),
+        ("Other", np.float32, {"slm_levels": 2}, 1),
+        ("Other", np.uint8, {"slm_on_value": 1}, 1),
+    ],
+)
+def test_an_slm_of_two_levels_is_sent_its_own_value_for_on(name, dtype, options, on):
+    slm = type(name, (Slm,), {"dtype": lambda _: dtype})(bench := Bench())
+    with scope_on(bench, options=options, SLM=slm) as scope:
+        assert scope.describe().lighting.levels == 2
+        scope.light(np.array([0, 1, 1, 0]))
+        assert bench.levels == [0, on, on, 0]
+
+
+@pytest.mark.parametrize("options", [{"slm_on_value": 256}, {"slm_on_value": 1, "slm_levels": 4}])
+def test_a_value_for_on_must_suit_the_slm(options):
+    with pytest.raises(UserError, match="slm_on_value"), scope_on(Bench(), options=options):
+        pass
+
+
+def test_an_slm_with_a_timer_holds_its_pattern_for_the_whole_exposure():
+    class Timed(Slm):
+        def display_image(self):
+            self.shown_for_ms = self.exposure_ms
+            super().display_image()
+
+        def set_exposure(self, interval_ms):
+            self.exposure_ms = min(interval_ms, 50_000)
+
+    slm = Timed(bench := Bench())
+    slm.exposure_ms = 5
+    with scope_on(bench, SLM=slm) as scope:
+        slm.exposure_ms = 1  # behind the driver's back
+        scope.light(np.arange(4))
+        scope.snap(CORNER, 2000)
+        assert slm.shown_for_ms == 50_000
+        with pytest.raises(UserError, match="holds a pattern for 50000 ms"):
+            scope.snap(CORNER, 50_001)
+    assert bench.exposures == [2000] and slm.exposure_ms == 5
+
+
+@pytest.mark.parametrize(
+    ("error", "has_timer"),
+    [
+        (NotImplementedError(), False),
+        (RuntimeError("Unsupported device command (11)"), False),
+        (ValueError("too long"), True),
+    ],
+)
+def test_an_slm_that_refuses_an_exposure_works_only_if_it_has_no_timer(error, has_timer):
+    slm = type("Refusing", (Slm,), {"set_exposure": lambda *_: raising(error)()})(bench := Bench())
+    if has_timer:
+        with pytest.raises(UserError, match="slm_exposure_ms"), scope_on(bench, SLM=slm):
+            pass
+    with scope_on(bench, options={"slm_exposure_ms": None} if has_timer else {}, SLM=slm) as scope:
+        scope.light(np.arange(4))
+        assert bench.levels == [0, 1, 2, 3]
 
 
 def test_an_slm_that_cannot_be_read_back_works():

@@ -1,5 +1,8 @@
 """The manual's scope files work, the Micro-Manager one on the real demo adapters."""
 
+import re
+import shlex
+import shutil
 from pathlib import Path
 
 import mm_test_adapters
@@ -7,6 +10,7 @@ from instruments import events, results
 from support import QUICK
 
 import activeimg
+from activeimg.cli.main import main
 from activeimg.hardware.scope import ScopeConfig, load_scope
 from activeimg.runs.resolve import dotted_keys
 
@@ -75,3 +79,17 @@ def test_the_micro_manager_example_drives_the_demo_rig(bar_folder, tmp_path):
     ]
     assert {frame["region"][4] for frame in events(tmp_path / "out", "frame")} >= {2}
     assert activeimg.replay(run, tmp_path / "out") == {"n": 2, "different": []}
+
+
+def test_the_manuals_recipe_checks_the_stock_demo_configuration(tmp_path, monkeypatch, capsys):
+    text = (DOCS / "drivers.md").read_text(encoding="utf-8")
+    recipe = re.search(r"```sh\n(pip install mm-test-adapters\n.*?)```", text, re.DOTALL)
+    _, copying, checking = map(shlex.split, recipe[1].splitlines())
+    shutil.copytree(DOCS / "scopes", tmp_path / "docs" / "scopes")
+    monkeypatch.chdir(tmp_path)
+    exec(copying[-1], {})
+
+    assert main(checking[1:]) == 0
+    printed = capsys.readouterr()
+    assert "regions and binnings" in printed.out and "brightens" not in printed.out
+    assert "not checked" in printed.err
