@@ -55,7 +55,7 @@ def test_the_area_counts_ties_as_half_and_a_perfect_one_keeps_an_interval():
     positive = np.arange(40) < 10
     assert auc_and_interval(np.zeros(40), positive)[0] == 0.5
     area, (low, high) = auc_and_interval(positive * 1.0, positive)
-    assert area == high == 1 and 0.8 < low < 0.95
+    assert area == high == 1 and low == pytest.approx(0.025 ** (1 / 10))  # as for 10 right of 10
 
 
 def test_calibration_error_is_the_gap_between_confidence_and_accuracy():

@@ -2,14 +2,43 @@ import numpy as np
 import pytest
 
 from activeimg.evaluation.calibration import calibrate_stop
-from activeimg.evaluation.intervals import accuracy_interval, difference_interval
+from activeimg.evaluation.intervals import accuracy_interval, difference_interval, mean_of
 from activeimg.evaluation.outcomes import Outcomes
 from activeimg.evaluation.scores import paired_difference
 
 
-def test_wilson_interval_matches_newcombes_examples():
-    assert accuracy_interval(np.arange(263) < 81) == pytest.approx((0.2553, 0.3662), abs=1e-4)
-    assert accuracy_interval(np.zeros(20, bool)) == pytest.approx((0, 0.1611), abs=1e-4)
+def test_independent_flags_get_the_exact_interval_of_newcombes_examples():
+    assert accuracy_interval(np.arange(263) < 81) == pytest.approx((0.2527, 0.3676), abs=1e-4)
+    assert accuracy_interval(np.zeros(20, bool)) == pytest.approx((0, 0.1684), abs=1e-4)
+
+
+def test_patients_who_are_all_right_or_all_wrong_count_as_one_specimen_each():
+    for right in range(13):
+        correct = np.arange(12) < right
+        by_patient = accuracy_interval(correct.repeat(40), np.arange(12).repeat(40))
+        assert by_patient == pytest.approx(accuracy_interval(correct))
+
+
+def test_intervals_hold_their_estimate_and_mirror_and_widen_with_the_level():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        count, seeds = random.choice([1, 2, 7, 60]), random.integers(1, 4)
+        first, second = random.random((2, seeds, count)) < random.choice(
+            [0, 0.3, 0.9, 1], (2, 1, 1)
+        )
+        groups, strata = (
+            random.integers(x, size=count) if x else None for x in random.choice(6, 2)
+        )
+        low, high = accuracy_interval(first, groups, strata)
+        assert 0 <= low <= mean_of(first, strata) <= high <= 1 and low < high
+        assert accuracy_interval(~first, groups, strata) == pytest.approx((1 - high, 1 - low))
+
+        design = groups, strata, random.random() < 0.5
+        low, high = difference_interval(first, second, *design)
+        assert -1 <= low <= mean_of(first, strata) - mean_of(second, strata) <= high <= 1
+        assert difference_interval(second, first, *design) == pytest.approx((-high, -low))
+        lower, higher = difference_interval(first, second, *design, level=0.99)
+        assert lower <= low + 1e-9 and high <= higher + 1e-9
 
 
 def test_errors_that_cluster_in_patients_widen_the_interval():
@@ -36,8 +65,7 @@ def test_no_gain_is_claimed_from_two_specimens_or_one_patient():
     assert not paired_difference(np.ones(90, bool), np.zeros(90, bool), ["a"] * 90)["clear"]
 
 
-def test_five_patients_who_each_favour_a_policy_at_random_seldom_give_a_claim(monkeypatch):
-    monkeypatch.setattr("activeimg.evaluation.intervals.RESAMPLES", 50)
+def test_five_patients_who_each_favour_a_policy_at_random_seldom_give_a_claim():
     random, patients = np.random.default_rng(0), [str(n // 100) for n in range(500)]
 
     def flags():
@@ -70,7 +98,7 @@ def test_balanced_intervals_cover_the_truth_when_one_class_is_rare():
     random, labels = np.random.default_rng(0), np.arange(400) < 15
     draws = (random.random(400) < np.where(labels, 0.6, 0.98) for _ in range(1000))
     intervals = np.array([accuracy_interval(correct, strata=labels) for correct in draws])
-    assert 0.92 < np.mean((intervals[:, 0] < 0.79) & (intervals[:, 1] > 0.79)) < 0.99
+    assert 0.95 < np.mean((intervals[:, 0] < 0.79) & (intervals[:, 1] > 0.79)) < 0.995
 
 
 def test_lucky_seeds_are_not_taken_for_a_better_policy():
