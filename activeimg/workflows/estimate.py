@@ -22,8 +22,10 @@ def estimate(
     labels: str | Path | None = None,
     allow_import: bool = False,
 ) -> dict[str, Any]:
-    """Estimate a run's accuracy at the full budget, without playing it.
+    """Estimate a run's accuracy, without playing it.
 
+    It is the accuracy at the full budget, unless logged episodes stopped early. The run is then
+    scored as stopping where they did, and the result's `estimated` is `logged_stops`.
     Specimens and patients that the run has learned from are left out.
 
     Args:

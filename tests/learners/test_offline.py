@@ -110,6 +110,32 @@ def test_a_log_that_is_too_small_or_never_takes_the_action_is_refused(scripted):
         off_policy_accuracy(agent(Script(True)), certain, labels)
 
 
+def test_early_stops_are_scored_where_they_stopped_and_bound_the_full_budget(scripted):
+    agent, log = scripted
+    logged, labels = log(RandomPolicy(9), 20_000)
+    target = agent(Script(True))
+    whole = off_policy_accuracy(target, logged, labels)
+    assert (whole["estimated"], whole["accuracy"]) == ("full_budget", 1)
+    assert whole["full_budget_ci"] == whole["accuracy_ci"]
+
+    # Stop on one reading of the first look. The signpost alone leaves the class to chance.
+    stops = logged.measurements[0, :, 0, 0, ::2, ::2].flatten(1).argmax(1) == 0
+    logged.alive[1, stops], logged.probabilities[1, stops] = False, 0
+    found = off_policy_accuracy(target, logged, labels)
+    assert found["estimated"] == "logged_stops"
+    assert found["stopped_early"] == pytest.approx(1 / 4, abs=0.05)
+    assert found["accuracy_ci"][0] < 1 - 1 / 8 < found["accuracy_ci"][1] < 1
+    assert found["full_budget_ci"][0] < 1 - 1 / 4 + 0.05 and found["full_budget_ci"][1] == 1
+
+
+def test_a_run_that_stops_early_scores_itself_on_its_own_record(marked_run, tmp_path, monkeypatch):
+    monkeypatch.setattr("activeimg.evaluation.off_policy.LEAST_EFFECTIVE_SIZE", 10)
+    activeimg.acquire(marked_run, scope="virtual", out=tmp_path, limit=20)
+    own = activeimg.estimate(marked_run, tmp_path, logged_by=marked_run)
+    assert own["estimated"] == "logged_stops" and own["effective_n"] == pytest.approx(own["n"])
+    assert own["accuracy"] == pytest.approx(own["logged_accuracy"])
+
+
 def learned_from(logged, labels, updates):
     config = load_config("signpost", learner="offline")
     learner = new_learner(config, DataSummary.from_loader([signposts(50, 0)], CLASSES))
