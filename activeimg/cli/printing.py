@@ -56,8 +56,6 @@ def show(command: str, result: Mapping[str, Any], options: Mapping[str, Any]) ->
             _show_scores(result)
             if result["verdict"]:
                 print(result["verdict"])
-            if notice := text.threshold_notice(result):
-                print(notice)
             print(f"Wrote {Path(options['out'], 'report.html')}")
 
 

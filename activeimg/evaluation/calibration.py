@@ -29,27 +29,34 @@ def spares_rare_answers(outcomes: Outcomes, rule: StopRule, tolerance: float) ->
     return bool((lost <= classes * tolerance * given).all())
 
 
+def is_cautious(rule: StopRule) -> bool:
+    return (rule.confidence or 0) >= UNCALIBRATED.confidence
+
+
+def is_tolerated(outcomes: Outcomes, rule: StopRule, tolerance: float) -> bool:
+    """Whether few early answers differ from the full-budget ones.
+
+    Counting one difference more than was seen allows for the next specimen. Where there are too
+    few specimens for that to fit in the tolerance, none may differ, and the rule must be cautious.
+    """
+    answers = outcomes.answers
+    allowed = int(tolerance * (len(answers) + 1)) - 1
+    early = answers[np.arange(len(answers)), outcomes.stop_steps(rule)]
+    if (early != answers[:, -1]).sum() > max(allowed, 0):
+        return False
+    return spares_rare_answers(outcomes, rule, tolerance) if allowed >= 0 else is_cautious(rule)
+
+
 def calibrate_stop(
     outcomes: Outcomes, tolerance: float, learned: Iterable[StopRule] = ()
 ) -> StopRule:
-    """The boldest rule under which few early answers differ from the full-budget ones.
-
-    Counting one difference more than was seen allows for the next specimen. Where there are too
-    few specimens for that to fit in the tolerance, the rule is no bolder than `UNCALIBRATED`.
+    """The boldest rule that is tolerated.
 
     Args:
         learned: Rules from cautious to bold, to use instead of a threshold if any will do.
     """
-    answers = outcomes.answers
-    count = len(answers)
-    allowed = int(tolerance * (count + 1)) - 1
 
-    def is_tolerated(rule: StopRule) -> bool:
-        early = answers[np.arange(count), outcomes.stop_steps(rule)]
-        differing = (early != answers[:, -1]).sum()
-        return bool(differing <= max(allowed, 0)) and spares_rare_answers(outcomes, rule, tolerance)
+    def tolerated(rules: Iterable[StopRule]) -> list[StopRule]:
+        return list(takewhile(lambda rule: is_tolerated(outcomes, rule, tolerance), rules))
 
-    lowest = UNCALIBRATED.confidence if allowed < 0 else 0
-    thresholds = thresholds_down_to(lowest)
-    tolerated = list(takewhile(is_tolerated, learned if allowed >= 0 else ()))
-    return (tolerated or [NEVER, *takewhile(is_tolerated, thresholds)])[-1]
+    return (tolerated(learned) or [NEVER, *tolerated(thresholds_down_to(0))])[-1]

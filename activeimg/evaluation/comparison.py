@@ -1,56 +1,63 @@
-"""What a comparison shows: paired differences, and what stopping early and adapting each save."""
+"""What a comparison shows: paired differences, whether adapting pays, and which run to use."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from activeimg.evaluation.intervals import accuracy_interval, mean_of
 from activeimg.evaluation.scores import accuracies, paired_difference
-from activeimg.evaluation.trials import EQUAL_WITHIN, THRESHOLDS, Grid, Trials
+from activeimg.evaluation.trials import Trials
 
 DESIGNS = ("fixed", "centre", "bright-field", "dark-field", "dpc", "ring")
-"""The policies that take the same actions for every specimen, and can stop early."""
-TUNED = ("adaptive", *DESIGNS)
+"""The policies that are trained to take the same actions for every specimen."""
 UNBALANCED = 1.5  # the largest class over the smallest
+MORE_TRAINING = 2  # what more training may add to a control, over what its last doubling added
+SHORTEST_TRAINING = 0.5  # of a control that is to count, as a share of adaptive's episodes
+
+Result = dict[str, Any]
 
 
-def compare_scores(scored: Mapping[str, Grid], tuning: Mapping[str, Grid]) -> dict[str, Any]:
-    """The statistics of `comparison.json`.
-
-    Args:
-        scored: Each policy's episodes, all on the same specimens.
-        tuning: For the policies in `TUNED`, episodes on other held-out specimens.
-    """
-    labels = np.concatenate([fold.labels for fold in next(iter(scored.values()))[0]])
-    sizes = np.unique(labels, return_counts=True)[1]
+def compare_scores(trials: Mapping[str, Trials]) -> Result:
+    """The statistics of `comparison.json`, from each policy's episodes on the same specimens."""
+    first = next(iter(trials.values())).pooled[0]
+    sizes = np.unique(first.labels, return_counts=True)[1]
     balanced = bool(sizes.max() > UNBALANCED * sizes.min())
-    trials = {name: Trials(grid, tuning.get(name, ()), balanced) for name, grid in scored.items()}
-    designs = [name for name in DESIGNS if name in trials and "adaptive" in trials]
-    design = max(designs, key=lambda name: trials[name].tuning_accuracy(), default=None)
+    has_findings = "adaptive" in trials and trials.keys() & set(DESIGNS)
     return {
         "measure": "balanced_accuracy" if balanced else "accuracy",
         "over_seeds": {name: _over_seeds(x) for name, x in trials.items()},
         "differences": _differences(trials, None),
-        "balanced_differences": _differences(trials, labels),
-        "findings": design and _findings(trials, design),
+        "balanced_differences": _differences(trials, first.labels),
+        "findings": _Judge(trials, balanced).findings() if has_findings else None,
     }
 
 
-def _over_seeds(trials: Trials) -> dict[str, Any]:
+def main_controls(design: str, policies: Collection[str]) -> list[str]:
+    """Those that must have had enough training before adapting is said to pay."""
+    return [name for name in dict.fromkeys([design, "fixed", "low-res"]) if name in policies]
+
+
+def _over_seeds(trials: Trials) -> Result:
     first, correct = trials.pooled[0], trials.correct()
     by_seed = correct.mean(1).tolist()
     return {**accuracies(correct, first.labels, first.groups), "accuracy_by_seed": by_seed}
 
 
-def _differences(trials: Mapping[str, Trials], strata: np.ndarray | None) -> dict[str, Any]:
+def _differences(trials: Mapping[str, Trials], strata: np.ndarray | None) -> Result:
     """Adaptive less each baseline, apart for the full budget and for stopping early."""
     if (adaptive := trials.get("adaptive")) is None:
         return {}
     groups = adaptive.pooled[0].groups
     return {
         name: {
-            mode: paired_difference(adaptive.correct(early), other.correct(early), groups, strata)
+            mode: paired_difference(
+                adaptive.correct(early),
+                other.correct(early),
+                groups,
+                strata,
+                same_runs=name == "frozen",
+            )
             for mode, early in (("full_budget", False), ("early_stop", True))
         }
         for name, other in trials.items()
@@ -58,76 +65,99 @@ def _differences(trials: Mapping[str, Trials], strata: np.ndarray | None) -> dic
     }
 
 
-def _findings(trials: Mapping[str, Trials], design: str) -> dict[str, Any]:
-    """Take the design from its full budget to stopping early, and from there to adapting."""
-    fixed, adaptive = trials[design], trials["adaptive"]
-    first = fixed.pooled[0]
-    groups, strata = first.groups, first.labels if fixed.balanced else None
+class _Judge:
+    """Weighs the runs as they were saved, each under its own stop rule."""
 
-    def gain(of: np.ndarray, over: np.ndarray) -> dict[str, Any]:
-        return paired_difference(of, over, groups, strata)
+    def __init__(self, trials: Mapping[str, Trials], balanced: bool) -> None:
+        self.trials, self.adaptive = trials, trials["adaptive"]
+        self.first = self.adaptive.pooled[0]
+        self.strata = self.first.labels if balanced else None
+        designs = (name for name in DESIGNS if name in trials)
+        self.designs = sorted(designs, key=lambda name: -trials[name].tuning_accuracy)
+        # The scores pick one policy out of several, so each gets a part of the 5% to be wrong in.
+        self.shared_level = 1 - 0.05 / len(trials)
 
-    def point(policy: Trials, choices: np.ndarray, before: np.ndarray) -> dict[str, Any]:
-        correct, spent = policy.at(choices)
-        change = paired_difference(
-            correct, fixed.correct(), groups, strata, same_runs=policy is fixed
-        )
+    def findings(self) -> Result:
+        trials, design, settings = self.trials, self.designs[0], self.first.task.config
+        controls = [*self.designs, *{"low-res"}.intersection(settings.policies), "frozen"]
+        # Every one must be beaten, so each may be tested at the whole level.
+        gains = {name: self._gain_at_equal_cost(name) for name in controls if name in trials}
+        leader = next((name for name, gain in gains.items() if not is_gain(gain)), "adaptive")
+        withheld = self._doubt(controls, gains) if leader == "adaptive" else None
+
+        rivals = {name: self._lead(name, leader) for name in trials if name != leader}
+        winners = [x for x in rivals if x not in ("adaptive", "full") and is_gain(rivals[x])]
+        best = max(winners, key=lambda name: rivals[name]["difference"], default=leader)
+        taken = float(trials[best].spent(True).mean())
+        frame = self.first.task.full_frame_seconds if settings.seconds.given else None
+        is_faster = frame is not None and frame < taken
+        if is_faster and "full" in trials and not is_loss(self._lead("full", best)):
+            best = "full"
+        beats_guessing = self._beats_guessing(best)
         return {
-            "accuracy": mean_of(correct, strata),
-            "spent": float(spent.mean()),
-            "confidence": THRESHOLDS[choices].tolist(),
-            "change": change,
-            "equal_accuracy": change["ci"][0] >= -EQUAL_WITHIN,
-            "saving": paired_difference(before, spent, groups, scale=float(budget.max())),
+            "design": design,
+            "actions": self._actions(design),
+            "frozen_actions": self._actions("frozen") if "frozen" in trials else None,
+            "unit": "seconds" if settings.seconds.given else "acquisitions",
+            "full_budget": self._point(design, early=False),
+            "stopping": self._point(design),
+            "adapting": self._point("adaptive"),
+            "as_saved": {name: self._point(name) for name in trials},
+            "gains": gains,
+            "adapting_pays": leader == "adaptive" and not withheld and beats_guessing,
+            "withheld": withheld,
+            "leader": leader,
+            "rivals": rivals,
+            "faster_full_frame": {"seconds": frame, "against": taken} if is_faster else None,
+            "best": best,
+            "beats_guessing": beats_guessing,
+            "use": best if beats_guessing else None,
         }
 
-    budget = np.array([scored.spent() for scored in fixed.pooled])
-    stops, _ = fixed.cheapest_matching(fixed)
-    adapts, spending = adaptive.cheapest_matching(fixed)
-    stopping, adapting = point(fixed, stops, budget), point(adaptive, adapts, fixed.at(stops)[1])
-    # A bolder threshold alone would save too. Adapting must beat the design at the same spending.
-    like_for_like = gain(adaptive.at(adapts)[0], fixed.correct_when_spending(spending))
-    at_full_budget = gain(adaptive.correct(), fixed.correct())
-    looks_again = bool(adapts.any())  # a policy that answers at once has adapted to nothing
-    saves = looks_again and is_gain(adapting["saving"]) and is_gain(like_for_like)
-    pays = saves or is_gain(at_full_budget)
+    def _gain_at_equal_cost(self, name: str) -> Result:
+        """A bolder stop rule alone saves too, so a control is held to adaptive's spending."""
+        theirs = self.trials[name].correct_at_cost_of(self.adaptive)
+        ours, groups = self.adaptive.correct(True), self.first.groups
+        gain = paired_difference(ours, theirs, groups, self.strata, same_runs=name == "frozen")
+        return gain | {"accuracy": mean_of(theirs, self.strata)}
 
-    leader = "adaptive" if pays else design
-    rivals = {
-        name: gain(other.correct(), trials[leader].correct())
-        for name, other in trials.items()
-        if name not in ("adaptive", design)
-    }
-    winners = [name for name, result in rivals.items() if name != "full" and is_gain(result)]
-    use = max(winners, key=lambda name: rivals[name]["difference"], default=leader)
-    frame = first.task.full_frame_seconds if first.task.config.seconds.given else None
-    if use == leader:
-        taken = (adapting if pays else stopping)["spent"]
-    else:
-        taken = float(np.mean([scored.spent(True) for scored in trials[use].pooled]))
-    is_faster = frame is not None and frame < taken
-    if is_faster and "full" in rivals and not is_loss(rivals["full"]):
-        use = "full"
-    lowest, _ = accuracy_interval(trials[use].correct(), groups, first.labels)
-    return {
-        "design": design,
-        "actions": first.outcomes.answer(0, first.task)["actions"],
-        "unit": "seconds" if first.task.config.seconds.given else "acquisitions",
-        "full_budget": {
-            "accuracy": mean_of(fixed.correct(), strata),
-            "spent": budget.mean().item(),
-        },
-        "stopping": stopping,
-        "adapting": adapting,
-        "gain_at_full_budget": at_full_budget,
-        "gain_at_equal_spending": like_for_like,
-        "adapting_saves": saves,
-        "adapting_pays": pays,
-        "rivals": rivals,
-        "faster_full_frame": {"seconds": frame, "against": taken} if is_faster else None,
-        "use": use,
-        "beats_guessing": lowest > 1 / len(np.unique(first.labels)),
-    }
+    def _doubt(self, controls: list[str], gains: Mapping[str, Result]) -> Result | None:
+        """A control that is missing, or that might catch up with more training."""
+        if missing := [name for name in controls if name not in gains]:
+            return {"policy": missing[0], "reason": "missing"}
+        rivals = {name: self.trials[name] for name in main_controls(self.designs[0], self.trials)}
+        for name, trials in rivals.items():
+            if trials.episodes < SHORTEST_TRAINING * self.adaptive.episodes:
+                return {"policy": name, "reason": "shorter"}
+        for name, trials in rivals.items():
+            if trials.halved is None:
+                return {"policy": name, "reason": "unchecked"}
+            # Validation curves cannot tell: they flatten whenever the learning rate falls.
+            whole, half = (mean_of(x.correct(), self.strata) for x in (trials, trials.halved))
+            if MORE_TRAINING * (whole - half) >= gains[name]["ci"][0]:
+                return {"policy": name, "reason": "improving", "rise": whole - half}
+        return None
+
+    def _lead(self, name: str, over: str) -> Result:
+        ours, theirs = self.trials[name].correct(True), self.trials[over].correct(True)
+        level = self.shared_level
+        return paired_difference(ours, theirs, self.first.groups, self.strata, level=level)
+
+    def _beats_guessing(self, name: str) -> bool:
+        correct, labels = self.trials[name].correct(True), self.first.labels
+        lowest, _ = accuracy_interval(correct, self.first.groups, labels)
+        return bool(lowest > 1 / len(np.unique(labels)))
+
+    def _point(self, name: str, early: bool = True) -> Result:
+        trials = self.trials[name]
+        return {
+            "accuracy": mean_of(trials.correct(early), self.strata),
+            "spent": float(trials.spent(early).mean()),
+        }
+
+    def _actions(self, name: str) -> list[str]:
+        first = self.trials[name].pooled[0]
+        return first.outcomes.answer(0, first.task)["actions"]
 
 
 def is_gain(result: Mapping[str, Any]) -> bool:

@@ -18,6 +18,8 @@ from activeimg.evaluation.calibration import (
     NEVER,
     UNCALIBRATED,
     calibrate_stop,
+    is_cautious,
+    is_tolerated,
     spares_rare_answers,
     thresholds_down_to,
 )
@@ -25,7 +27,7 @@ from activeimg.evaluation.outcomes import Outcomes
 from activeimg.evaluation.risk import Units, units_needed
 from activeimg.tasks.stop_settings import StopConfig
 
-BEFORE_LEARNED = 0.999  # thresholds down to this lead the sequence, in case no learned exit passes
+CAUTIOUS_THRESHOLDS = thresholds_down_to(0.999)  # they lead, in case no learned exit passes
 
 Verdict = tuple[StopRule, dict[str, Any]]
 """A rule, and the run's `stop_guarantee`."""
@@ -38,6 +40,9 @@ class Goal:
         labels: (N,), or None where they are not known.
         patients: Each specimen's, where they are known.
         digests: Specimens that share one are copies, and count once.
+
+    Attributes:
+        tolerance: The goal for early answers that differ. It holds beside a sensitivity.
     """
 
     def __init__(
@@ -51,12 +56,14 @@ class Goal:
     ) -> None:
         self.settings, self.level, self.limit = settings, settings.level, settings.tolerance
         self.wanted = class_index(settings, classes)
-        self.rows = np.arange(count)
+        self.rows, self.tolerance = np.arange(count), self
         if digests is not None and self.level is not None:
             self.rows = np.sort(np.unique(digests, return_index=True)[1])
         if settings.sensitivity is not None:
             if labels is None and count:
                 raise UserError("stop.sensitivity needs held-out images with their labels.")
+            alone = settings.model_copy(update={"sensitivity": None, "sensitivity_class": None})
+            self.tolerance = Goal(alone, classes, count, labels, patients, digests)
             self.limit = round(1 - settings.sensitivity, 12)
             self.rows = self.rows if labels is None else self.rows[labels[self.rows] == self.wanted]
         if settings.unit == "patient" and patients is None:
@@ -83,6 +90,20 @@ class Goal:
         answers = outcomes.answers[self.rows]
         early = answers[np.arange(len(answers)), outcomes.stop_steps(rule)[self.rows]]
         return early != (answers[:, -1] if self.wanted is None else self.wanted)
+
+    def allows(self, outcomes: Outcomes, rule: StopRule) -> bool:
+        if self.level is None:
+            return is_tolerated(outcomes, rule, self.limit)
+        failed = self.failures(outcomes, rule)
+        if self.wanted is not None:
+            shown = self.units.shows(failed, self.limit, self.level)
+            return shown and (rule == NEVER or self.tolerance.allows(outcomes, rule))
+        if self.is_too_small:
+            # The number of units fixes a limit in advance, which just the faultless rules pass.
+            return is_cautious(rule) and not failed.any()
+        # Ending the sequence sooner keeps its guarantee.
+        is_even = spares_rare_answers(outcomes, rule, self.limit)
+        return is_even and self.units.shows(failed, self.limit, self.level)
 
     def shortfall(self) -> str:
         """Why the data is too small, as a clause."""
@@ -151,28 +172,20 @@ def choose_stop(
         outcomes.probabilities.shape[1] == 1 or given == NEVER or not (given or goal.limit)
     ):
         return _never_differs(goal, given or NEVER)
-    if given is not None:
-        return _tested(goal, outcomes, given, "the stop rule was set by hand and fails its test")
-    level, settles_for_less = goal.level, goal.is_too_small and goal.wanted is None
-
-    def passes(rule: StopRule) -> bool:
-        failed = goal.failures(outcomes, rule)
-        if settles_for_less:
-            # The number of units fixes a limit in advance, which just the faultless rules pass.
-            return not failed.any()
-        # Ending the sequence sooner keeps its guarantee.
-        is_even = goal.wanted is not None or spares_rare_answers(outcomes, rule, goal.limit)
-        return is_even and goal.units.shows(failed, goal.limit, level)
-
-    rules = [*thresholds_down_to(BEFORE_LEARNED if learned else 0), *learned]
-    if settles_for_less:
-        rules = [*thresholds_down_to(UNCALIBRATED.confidence)]
-    rule = [NEVER, *takewhile(passes, [NEVER, *rules])][-1]
+    rule, why_not = given, "the stop rule was set by hand and fails its test"
+    if rule is None:
+        may_exit = learned and not goal.tolerance.is_too_small
+        rules = [*CAUTIOUS_THRESHOLDS, *learned] if may_exit else thresholds_down_to(0)
+        rule = [NEVER, *takewhile(lambda x: goal.allows(outcomes, x), [NEVER, *rules])][-1]
+        why_not = "even the full budget misses too many calibration specimens"
     if rule == NEVER and goal.wanted is None:
         return _never_differs(goal, rule)
-    return _tested(
-        goal, outcomes, rule, "even the full budget misses too many calibration specimens"
-    )
+    rule, record = _tested(goal, outcomes, rule, why_not)
+    if goal.wanted is not None and rule != NEVER:
+        record["statement"] += (
+            " " + choose_stop(goal.tolerance, outcomes, given=rule)[1]["statement"]
+        )
+    return rule, record
 
 
 def without_data(goal: Goal, given: StopRule | None) -> Verdict:

@@ -165,19 +165,19 @@ def paired_difference(
     second: np.ndarray,
     groups: Groups,
     strata: np.ndarray | None = None,
-    scale: float = 1.0,
     same_runs: bool = False,
+    level: float = 0.95,
 ) -> dict[str, Any]:
     """The mean of `first` less that of `second`, on the same specimens.
 
     Args:
-        first, second: (N,) or (seeds, N) flags, or amounts from 0 to `scale`.
+        first, second: (N,) or (seeds, N) flags or chances.
         strata: The labels, for a difference in balanced accuracy.
         same_runs: Whether both come from one policy's runs, so that the seeds are paired too.
     """
-    low, high = difference_interval(first / scale, second / scale, groups, strata, same_runs)
+    low, high = difference_interval(first, second, groups, strata, same_runs, level)
     return {
         "difference": mean_of(first, strata) - mean_of(second, strata),
-        "ci": [low * scale, high * scale],
+        "ci": [low, high],
         "clear": low > 0 or high < 0,
     }

@@ -106,7 +106,7 @@ class _Search:
         return self.losses[key]
 
     def _play(self) -> tuple[Tensor, Tensor, bool]:
-        """(N, looks, ...) actions, the beliefs after each, and whether an action may be repeated."""
+        """(N, looks, ...) actions, the beliefs after each, and whether actions may repeat."""
         self.noise.manual_seed(0)
         actions, beliefs = [], []
         for environment in self.environments:

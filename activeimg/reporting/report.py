@@ -54,7 +54,6 @@ def write_report(
         optics_notice=text.optics_notice(shown.summary),
         caveats=shown.caveats,
         verdict=comparison.get("verdict"),
-        threshold_notice=text.threshold_notice(comparison),
         guarantee=stated_guarantee(shown.summary),
         tables=text.tables(comparison),
         charts={chart.name: data_url(as_svg(chart.figure), "svg+xml") for chart in charts},

@@ -172,15 +172,14 @@ def measured_differences(comparison: Result) -> Result:
 
 
 def _findings(found: Result, measure: str) -> Iterator[Table]:
-    design, start = found["design"], found["full_budget"]
+    adaptive = found["adapting"]
     rows: list[Row] = [
-        (f"{design}, full budget", f"{start['accuracy']:.2%}", "", f"{start['spent']:.3g}", "")
+        (name, f"{gain['accuracy']:.2%}", points(gain)) for name, gain in found["gains"].items()
     ]
-    for name, x in ((design, found["stopping"]), ("adaptive", found["adapting"])):
-        thresholds = ", ".join(f"{threshold:.7g}" for threshold in x["confidence"])
-        cells = f"{x['accuracy']:.2%}", points(x["change"]), f"{x['spent']:.3g}", thresholds
-        rows.append((f"{name}, stopping early", *cells))
-    header = "Policy", measure.capitalize(), "Change", found["unit"].capitalize(), "Threshold"
-    yield f"Aiming for the {measure} of {design}, by thresholds chosen on other data", header, rows
-    steps: list[Row] = [(str(step), x) for step, x in enumerate(found["actions"], start=1)]
-    yield f"The actions of {design}", ("Step", "Action"), steps
+    scores = f"{adaptive['accuracy']:.2%} for {adaptive['spent']:.3g} {found['unit']}"
+    title = f"At the cost of adaptive, which as saved scores {scores}"
+    yield title, ("Control", measure.capitalize(), "Gain from adapting"), rows
+    designs = {found["design"]: found["actions"], "frozen": found["frozen_actions"]}
+    designs = {name: actions for name, actions in designs.items() if actions}
+    steps = enumerate(zip(*designs.values(), strict=True), start=1)
+    yield "The fixed designs", ("Step", *designs), [(str(step), *x) for step, x in steps]

@@ -20,26 +20,6 @@ def optics_notice(score: Mapping[str, Any]) -> str:
     return OPTICS_NOTICES.get(score["optics"], "")
 
 
-def threshold_notice(comparison: Mapping[str, Any]) -> str:
-    """Where the verdict's savings are not those of the run that it recommends."""
-    found = comparison.get("findings")
-    if (
-        not found
-        or not found["beats_guessing"]
-        or found["use"] not in ("adaptive", found["design"])
-    ):
-        return ""
-    if found["stopping"]["saving"]["ci"][0] <= 0 and not found["adapting_saves"]:
-        return ""
-    score = comparison["policies"][found["use"]]
-    return (
-        "The verdict stops at thresholds that carry no guarantee. The saved run keeps its own "
-        f"stop rule, under which {found['use']} takes "
-        f"{score['early_stop']['mean_acquisitions']:.3g} of its "
-        f"{score['acquisitions_by_step'][-1]} acquisitions."
-    )
-
-
 def write_predictions(rows: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
     """Write `predict`'s rows as CSV."""
     write_rows([PREDICTION_COLUMNS, *map(prediction_row, rows)], stream)

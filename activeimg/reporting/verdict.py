@@ -1,4 +1,4 @@
-"""A comparison's answer, in one sentence."""
+"""A comparison's answer, in a few sentences."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,116 +7,126 @@ from activeimg.evaluation.comparison import is_gain, is_loss
 from activeimg.reporting.score_tables import measure_name, measured_differences, points
 
 MAX_DESIGN_CHARACTERS = 160
+DOUBTS = {
+    "missing": "{policy} was not compared. Add it to --policies, and repeat with --resume",
+    "shorter": "{policy} trained for under half as many episodes as adaptive. Give it as many",
+    "unchecked": "it is not known whether {policy} had stopped improving",
+    "improving": "{policy} was still improving when its training ended, and might catch up. "
+    "Raise training.episodes",
+}
+
+Result = Mapping[str, Any]
 
 
-def verdict(comparison: Mapping[str, Any]) -> str:
+def verdict(comparison: Result) -> str:
     """Empty where adaptive was compared with nothing."""
     if not comparison["differences"]:
         return ""
-    measure, found = measure_name(comparison), comparison["findings"]
-    if found is None:
-        clauses = [_ranking(comparison)]
+    if (found := comparison["findings"]) is None:
+        sentences = [_ranking(comparison)]
     elif not found["beats_guessing"]:
-        clauses = [_no_better_than_guessing(found)]
+        sentences = [_no_better_than_guessing(found)]
     else:
-        is_lit = next(iter(comparison["policies"].values()))["optics"] is not None
-        unit = "s" if found["unit"] == "seconds" else "exposures" if is_lit else "looks"
-        answer = _gain if found["adapting_pays"] else _no_gain
-        clauses = [answer(found, measure, unit), *_rivals(found, measure)]
+        sentences = [*_answer(found), _as_saved(comparison), *_advice(found)]
     if len(comparison["seeds"]) == 1:
-        clauses.append("this is from one seed, so confirm it with --seeds 3")
-    sentence = "; ".join(clauses)
-    return f"{sentence[0].upper()}{sentence[1:]}."
+        sentences.append("This is from one seed, so confirm it with --seeds 3")
+    return " ".join(f"{sentence}." for sentence in sentences)
 
 
-def _no_better_than_guessing(found: Mapping[str, Any]) -> str:
-    guesses = f"{found['use']} is not measurably better than guessing"
-    if found["use"] != "full" and (lead := _lead_of_full(found)):
-        return f"nothing can be recommended at this budget: {guesses}, and {lead}, so raise it"
-    return f"nothing can be recommended: {guesses}, so add data, folds or training"
+def _no_better_than_guessing(found: Result) -> str:
+    guesses = f"{found['best']} is not measurably better than guessing"
+    if found["best"] != "full" and (lead := _lead_of_full(found)):
+        return f"Nothing can be recommended at this budget: {guesses}, and {lead}, so raise it"
+    return f"Nothing can be recommended: {guesses}, so add data, folds or training"
 
 
-def _gain(found: Mapping[str, Any], measure: str, unit: str) -> str:
-    clause = _savings(found, measure, unit)
-    if is_gain(gain := found["gain_at_full_budget"]):
-        over = "the fixed design" if found["design"] == "fixed" else found["design"]
-        clause += f"; at the full budget, adapting gains {_lead(gain)} over {over}"
-    elif is_loss(gain):
-        clause += f"; at the full budget, though, adapting loses: {points(gain)}"
-    return clause
+def _answer(found: Result) -> Iterator[str]:
+    gains, leader = found["gains"], found["leader"]
+    if leader != "adaptive":
+        result = "does worse" if is_loss(gains[leader]) else "gives no measurable gain"
+        yield f"Adapting {result} here"
+        beaten = [x for x in (found["design"], "frozen") if x in gains and is_gain(gains[x])]
+        though = f", though it beats {_listed(beaten)}" if beaten else ""
+        named = leader + ", the same agent replaying one sequence," * (leader == "frozen")
+        difference = f"adaptive differs from {named} by {points(gains[leader])}"
+        yield f"At the same cost, {difference}{though}"
+        return
+    shown = (name for name in (found["design"], "low-res", "frozen") if name in gains)
+    leads = _listed([f"{_lead(gains[name])} over {name}" for name in shown])
+    if doubt := found["withheld"]:
+        reason = DOUBTS[doubt["reason"]].format(**doubt)
+        yield f"It is too early to say whether adapting pays: {reason}"
+        yield f"So far, at the same cost, adaptive leads by {leads}"
+    else:
+        yield "Adapting pays here"
+        yield f"At the same cost, adapting gains {leads}"
 
 
-def _no_gain(found: Mapping[str, Any], measure: str, unit: str) -> str:
-    gain, design, actions = found["gain_at_full_budget"], found["design"], found["actions"]
-    result = "does worse" if is_loss(gain) else "gives no measurable gain"
-    steps = ", ".join(actions)
-    steps = steps if len(steps) <= MAX_DESIGN_CHARACTERS else "in the table of its actions"
-    named = steps if design == "fixed" else f"{design}: {steps}"
-    advice = f": use this fixed design ({named})" if found["use"] == design else ""
-    savings = _savings(found, measure, unit)
-    return f"adapting {result} here, at {points(gain)} of {measure}{advice}; {savings}"
+def _as_saved(comparison: Result) -> str:
+    """What each run that the verdict names spends, beside its accuracy."""
+    found = comparison["findings"]
+    is_lit = next(iter(comparison["policies"].values()))["optics"] is not None
+    unit = "s" if found["unit"] == "seconds" else "exposures" if is_lit else "looks"
+
+    def point(at: Result, name: str) -> str:
+        reads_once = len(comparison["policies"][name]["accuracy_by_step"]) == 1
+        spent = "" if reads_once and unit == "looks" else f" in {at['spent']:.3g} {unit}"
+        return f"{at['accuracy']:.2%}{spent}"
+
+    names = dict.fromkeys(["adaptive", found["design"], found["leader"], found["best"]])
+    scores = _listed([f"{point(found['as_saved'][name], name)} for {name}" for name in names])
+    sentence = f"As saved, the {measure_name(comparison)} is {scores}"
+    if found["stopping"]["spent"] < found["full_budget"]["spent"]:
+        whole = point(found["full_budget"], found["design"])
+        sentence += f". Without stopping early, it is {whole} for {found['design']}"
+    return sentence
 
 
-def _savings(found: Mapping[str, Any], measure: str, unit: str) -> str:
-    """What stopping early saves, what adapting saves beyond that, and at what accuracy."""
-    budget, claimed = f"{found['full_budget']['spent']:.3g} {unit}", []
-    clause = f"stopping early saves no measurable part of {budget}"
-    if is_gain(found["stopping"]["saving"]):
-        claimed.append(found["stopping"])
-        clause = f"stopping early cuts {budget} to {found['stopping']['spent']:.3g}"
-    if found["adapting_saves"]:
-        claimed.append(found["adapting"])
-        clause += f", and adapting cuts that to {found['adapting']['spent']:.3g}"
-    if not claimed:
-        return clause
-    loss = -100 * min(point["change"]["ci"][0] for point in claimed)
-    if all(point["equal_accuracy"] for point in claimed):
-        within = f" (to within {loss:.2f} points)" if loss > 0 else ""
-        return f"at equal {measure}{within}, {clause}"
-    return f"{clause}, but may lose up to {loss:.1f} points of {measure}"
-
-
-def _rivals(found: Mapping[str, Any], measure: str) -> Iterator[str]:
-    """What the other baselines add to the answer."""
-    rivals, use, frame = found["rivals"], found["use"], found["faster_full_frame"]
-    leader = _leader(found)
-    if use not in (leader, "full"):
-        yield f"{use} beats {leader} by {_lead(rivals[use])}, so use {use}"
-    elif use == leader:
-        simpler = (name for name in rivals if name not in ("greedy", "full"))
-        if level := [name for name in simpler if not is_loss(rivals[name])]:
-            yield f"at the full budget, {leader} does not measurably beat {_listed(level)}"
-    if frame:
+def _advice(found: Result) -> Iterator[str]:
+    """Which run to use, and what the other baselines add."""
+    rivals, use, leader = found["rivals"], found["use"], found["leader"]
+    if frame := found["faster_full_frame"]:
         times = f"{frame['seconds']:.3g} s against {frame['against']:.3g}"
-        yield f"one full frame is faster, {times}" + ", so use full" * (use == "full")
-    elif lead := _lead_of_full(found):
-        yield lead
+        yield f"One full frame is faster, {times}" + ", so use full" * (use == "full")
+    if use not in (leader, "full"):
+        yield f"As saved, {use} beats {leader} by {_lead(rivals[use])}, so {_use(found)}"
+    elif use == leader:
+        yield f"Of these runs, {_use(found)}"
+        simpler = (name for name in ("low-res", "random") if name in rivals)
+        if level := [name for name in simpler if not is_loss(rivals[name])]:
+            yield f"As saved, {leader} does not measurably beat {_listed(level)}"
+    if not frame and (lead := _lead_of_full(found)):
+        yield lead.capitalize()
 
 
-def _leader(found: Mapping[str, Any]) -> str:
-    """The policy that the rivals were measured against."""
-    return "adaptive" if found["adapting_pays"] else found["design"]
+def _use(found: Result) -> str:
+    use = found["use"]
+    if use not in (found["design"], "frozen"):
+        return f"use {use}"
+    steps = ", ".join(found["frozen_actions" if use == "frozen" else "actions"])
+    steps = steps if len(steps) <= MAX_DESIGN_CHARACTERS else "in the table of its actions"
+    return f"use this fixed design ({steps if use == 'fixed' else f'{use}: {steps}'})"
 
 
-def _lead_of_full(found: Mapping[str, Any]) -> str:
+def _lead_of_full(found: Result) -> str:
     if (full := found["rivals"].get("full")) is None or not is_gain(full):
         return ""
-    return f"reading everything beats {_leader(found)} by {_lead(full)}"
+    return f"reading everything beats {found['leader']} by {_lead(full)}"
 
 
-def _ranking(comparison: Mapping[str, Any]) -> str:
+def _ranking(comparison: Result) -> str:
     """Without a fixed design, say only where adaptive wins, loses or cannot be told apart."""
     outcomes: dict[str, list[str]] = {}
     for name, paired in measured_differences(comparison).items():
-        result = paired["full_budget"]
+        result = paired["early_stop"]
         relation = "above" if is_gain(result) else "below"
         relation = relation if result["clear"] else "not measurably different from"
         outcomes.setdefault(relation, []).append(name)
     clauses = ", and ".join(f"{relation} {_listed(names)}" for relation, names in outcomes.items())
-    return f"at the full budget, adaptive's {measure_name(comparison)} is {clauses}"
+    return f"As saved, adaptive's {measure_name(comparison)} is {clauses}"
 
 
-def _lead(gain: Mapping[str, Any]) -> str:
+def _lead(gain: Result) -> str:
     return points(gain).replace("+", "")
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     import wandb
     from lightning.pytorch.loggers import WandbLogger
 
-    from activeimg.evaluation.held_out import Evaluation
     from activeimg.runs.run import Run
 
 START_SECONDS = 30
@@ -56,18 +55,14 @@ def grouped(config: Config, out: Path) -> Config:
 
 
 def log_comparison(
-    config: Config,
-    out: Path,
-    evaluations: Mapping[str, "Evaluation"],
-    comparison: Mapping[str, Any],
+    config: Config, out: Path, run_ids: Iterable[str], comparison: Mapping[str, Any]
 ) -> None:
     """Log the verdict and its tables as one more run of the group, if W&B is on."""
     if config.wandb.enabled:
         from activeimg.reporting.wandb_results import log_verdict
 
         # The same runs give the same id, so that a resumed comparison adds no second verdict.
-        ids = sorted(x.run.folder.read_manifest()["id"] for x in evaluations.values())
-        run_id = hashlib.sha256(" ".join(ids).encode()).hexdigest()[:12]
+        run_id = hashlib.sha256(" ".join(sorted(run_ids)).encode()).hexdigest()[:12]
         with _logger(config, out, run_id, "comparison") as logger:
             log_verdict(logger, comparison)
 

@@ -54,6 +54,10 @@ class TrainingConfig(Section):
     checkpoint_seconds: float = Field(default=15.0, ge=0)
     """The most work that an interruption can lose."""
 
+    def episodes_on(self, specimens: int) -> int:
+        """How many are played with a training split of that size."""
+        return min(self.episodes, (self.max_epochs or self.episodes) * specimens)
+
 
 class Config(TaskConfig):
     """Every setting of a run."""

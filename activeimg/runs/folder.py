@@ -174,14 +174,6 @@ class RunFolder:
         writer.writerows(rows)
         write_table(self.metrics, text.getvalue().encode())
 
-    def read_metric(self, name: str) -> list[tuple[int, float]]:
-        """The steps at which it was recorded, and its values. Empty where the table is lost."""
-        try:
-            with self.metrics.open(encoding="utf-8-sig", newline="") as table:
-                return [(int(x["step"]), float(x[name])) for x in csv.DictReader(table) if x[name]]
-        except (FileNotFoundError, KeyError, ValueError):
-            return []
-
     def settle_metrics(self) -> None:
         """Put in place a table that was written while a spreadsheet held the last one open."""
         if (spare := spare_of(self.metrics)).exists():
@@ -212,9 +204,13 @@ def discard_replacement(folder: Path) -> None:
         shutil.rmtree(discarded)
 
 
+def figure_files(folder: Path) -> list[Path]:
+    """Those that a report may save."""
+    return [folder / (x + y) for x in FIGURE_NAMES for y in FIGURE_SUFFIXES]
+
+
 def remove_figures(folder: Path) -> None:
-    """Those that a report saves, and no other file."""
-    _remove(folder, (folder / (x + y) for x in FIGURE_NAMES for y in FIGURE_SUFFIXES))
+    _remove(folder, figure_files(folder))
 
 
 def _remove(folder: Path, files: Iterable[Path]) -> None:

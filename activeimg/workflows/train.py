@@ -153,7 +153,8 @@ def check_destination(
         if before.get(key) != now.get(key) and not _may_change(key):
             raise UserError(
                 f"The run in {folder.path} began with {key} = {before.get(key)}, not "
-                f"{now.get(key)}. Resume it with its own settings, which are in {folder.config}."
+                f"{now.get(key)}. Resume it with its own settings, which are in {folder.config}, "
+                "or start again with --overwrite."
             )
     return folder
 

@@ -110,6 +110,17 @@ def test_a_tolerance_is_not_spent_on_dropping_a_rare_class(guarantee):
     assert record["guaranteed"] == bool(guarantee)
 
 
+@pytest.mark.parametrize(("guarantee", "count"), [(None, 2000), (0.95, 2000), (0.95, 200)])
+def test_a_sensitivity_is_not_bought_with_the_other_class(guarantee, count):
+    labels = np.arange(count) % 2
+    ill = np.stack([np.full(count, 0.6), np.where(labels, 0.001, 0.999)], 1)
+    outcomes = Outcomes(np.stack([ill, 1 - ill], 2), None, None, None)
+    settings = StopConfig(sensitivity=0.9, sensitivity_class="ill", guarantee=guarantee)
+    rule, record = choose_stop(Goal(settings, CLASSES, count, labels), outcomes)
+    assert outcomes.stop_steps(rule).all()
+    assert record["guaranteed"] and "early answers differ" in record["statement"]
+
+
 def test_a_run_that_never_stops_needs_no_units():
     outcomes = Outcomes(np.tile([[1.0, 0], [0, 1]], (16, 1, 1)), None, None, None)
     rule, record = choose(outcomes, tolerance=0.02, guarantee=0.95)

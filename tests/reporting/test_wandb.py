@@ -73,7 +73,7 @@ def compared(led_run, tmp_path_factory):
         with wandb_logger(config, folder) as logger:
             log_run(logger, run)
         for _ in range(2):
-            log_comparison(config, out, {"adaptive": evaluation}, comparison)
+            log_comparison(config, out, [folder.read_manifest()["id"]], comparison)
     return *offline_runs(folder.path), *offline_runs(out)
 
 

@@ -1,5 +1,6 @@
 """`compare` on real training: its verdicts, seeds, folds and worker processes."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -41,15 +42,32 @@ def compare(tmp_path, monkeypatch):
     def call(data, episodes, settings=None, **options):
         overrides = {**TILES, "training.episodes": episodes, **(settings or {})}
         config = activeimg.load_config(Config(), overrides=overrides)
-        return activeimg.compare(config, data=data, out=tmp_path / "out", policies=BOTH, **options)
+        options = {"policies": BOTH, "out": tmp_path / "out"} | options
+        return activeimg.compare(config, data=data, **options)
 
     return call
 
 
 def test_a_gain_is_found_where_one_look_points_to_the_next(compare, pointers):
     result = compare(pointers, 25_000, {"training.batch_size": 128, "training.learning_rate": 0.01})
+    gains = result["findings"]["gains"]
+    assert min(gains[name]["ci"][0] for name in ("fixed", "frozen")) > 0.1
     assert result["findings"]["use"] == "adaptive"
-    assert "adapting gains" in result["verdict"]
+    assert "low-res was not compared" in result["verdict"]
+
+
+def test_an_undertrained_baseline_earns_adapting_nothing(compare, tmp_path):
+    data = write_tiles(tmp_path / "data", 400, moving=False)
+    idle = {"training": {"learning_rate": 1e-9, "matrix_learning_rate": None}}
+    settings = {"by_policy": {"fixed": idle, "low-res": idle}}
+    result = compare(data, 2000, settings, policies=[*BOTH, "low-res"])
+    assert result["findings"]["gains"]["fixed"]["ci"][0] > 0.2
+    assert (result["findings"]["adapting_pays"], result["findings"]["use"]) == (False, "frozen")
+
+    frozen = activeimg.load_run(tmp_path / "out" / "frozen")
+    assert activeimg.evaluate(frozen) == result["policies"]["frozen"]
+    answers = activeimg.predict(frozen, data, early_stop=False)
+    assert {tuple(x["actions"]) for x in answers} == {tuple(result["findings"]["frozen_actions"])}
 
 
 def test_no_gain_is_found_where_the_class_always_shows_in_one_place(compare, tmp_path):
@@ -87,11 +105,45 @@ def test_folds_score_each_patient_once_by_a_run_that_never_saw_them(compare, poi
 
 
 def test_overwriting_removes_the_earlier_figures_alone(compare, pointers, tmp_path):
-    (figures := tmp_path / "out" / "figures").mkdir(parents=True)
-    for name in ("../comparison.json", "accuracy.png", "mine.png"):
+    compare(pointers, 32)
+    (figures := tmp_path / "out" / "figures").mkdir()
+    for name in ("accuracy.png", "mine.png"):
         (figures / name).touch()
     compare(pointers, 32, overwrite=True)
     assert [file.name for file in figures.iterdir()] == ["mine.png"]
+
+
+@pytest.mark.parametrize("option", ["resume", "overwrite"])
+@pytest.mark.parametrize("name", ["report.html", "comparison.json", "figures/accuracy.png"])
+def test_a_file_of_the_users_own_is_never_replaced(name, option, compare, pointers, tmp_path):
+    (mine := tmp_path / "out" / name).parent.mkdir(parents=True)
+    mine.write_bytes(b"mine")
+    with pytest.raises(activeimg.UserError, match="belongs to no comparison"):
+        compare(pointers, 32, **{option: True})
+    assert mine.read_bytes() == b"mine"
+
+
+def test_an_interrupted_overwrite_keeps_the_old_comparison_and_resumes(
+    compare, pointers, tmp_path, monkeypatch
+):
+    def files():
+        found = (x for x in (tmp_path / "out").rglob("*.*") if ".replacement" not in x.parts)
+        return {x: x.read_bytes() for x in found}
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    compare(pointers, 32)
+    old = files()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("activeimg.learners.freezing.freeze", interrupt)
+        compare(pointers, 32, seed=5, overwrite=True)
+    assert files() == old
+
+    result = compare(pointers, 32, seed=5, resume=True)
+    assert json.loads((tmp_path / "out" / "comparison.json").read_bytes())["seeds"] == [5]
+    assert {activeimg.load_run(tmp_path / "out" / x).config.seed for x in result["policies"]} == {5}
+    assert files().keys() == old.keys() and not (tmp_path / "out" / ".replacement").exists()
 
 
 @pytest.fixture

@@ -63,6 +63,7 @@ def test_a_second_writer_is_refused_until_the_first_is_killed(train, marked_run,
         lambda: train(overwrite=True),
         lambda: activeimg.acquire(marked_run, scope="virtual", out=out, resume=True),
         lambda: activeimg.collect("mnist-leds", scope="virtual", out=out),
+        lambda: activeimg.compare("demo", out=out, resume=True),
         lambda: activeimg.export(marked_run, out=out),
     ]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
