@@ -5,6 +5,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 EncoderKind = Literal["cnn", "dense"]
 GlimpseShape = tuple[int, int, int, int]
@@ -121,6 +122,34 @@ class LookEncoder(nn.Module):
         return torch.addmm(torch.addcmul(code, code, where @ self.gain), where, self.shift).relu_()
 
 
+class GridMaxPool(nn.Module):
+    """`nn.AdaptiveMaxPool2d(cells)` for maps of one size, from operators that every backend has.
+
+    On MPS, torch 2.13 and earlier get that wrong where the cells do not divide the sides.
+    """
+
+    rows: Tensor
+    columns: Tensor
+
+    def __init__(self, rows: int, columns: int, cells: int) -> None:
+        super().__init__()
+        for name, length in (("rows", rows), ("columns", columns)):
+            edges = torch.arange(cells + 1) * length
+            first, last = edges[:-1, None] // cells, (edges[1:, None] - 1) // cells
+            # A narrow window repeats its last pixel, which leaves its maximum as it is.
+            windows = (first + torch.arange(int((last - first).max()) + 1)).minimum(last)
+            self.register_buffer(name, windows.flatten(), persistent=False)
+        self.window = len(self.rows) // cells, len(self.columns) // cells
+        self.divides = rows % cells == columns % cells == 0
+
+    def forward(self, maps: Tensor) -> Tensor:
+        """(B, C, rows, columns) to (B, C, cells, cells)."""
+        if not self.divides:  # gathered with channels last, as the convolutions leave them
+            maps = maps.permute(0, 2, 3, 1).index_select(1, self.rows)
+            maps = maps.index_select(2, self.columns).permute(0, 3, 1, 2)
+        return F.max_pool2d(maps, self.window)
+
+
 class FieldEncoder(nn.Module):
     """A CNN for a view of the whole field: a preview, or the full image.
 
@@ -145,7 +174,7 @@ class FieldEncoder(nn.Module):
         layers += _convolution(channels, channels, 3)
         self.body = nn.Sequential(*layers)
         self.grid, self.scene_width = (rows, columns), channels
-        self.pool = nn.AdaptiveMaxPool2d(LAYOUT_SIDE)
+        self.pool = GridMaxPool(rows, columns, LAYOUT_SIDE)
         self.layout = nn.Linear(channels * LAYOUT_SIDE**2, width)
         self.presence = nn.Linear(channels, width)
 
