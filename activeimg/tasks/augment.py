@@ -12,14 +12,21 @@ from activeimg.tasks.settings import AugmentConfig
 
 
 def augment(
-    fields: Tensor, limits: AugmentConfig, generator: torch.Generator | None = None
+    fields: Tensor,
+    limits: AugmentConfig,
+    generator: torch.Generator | None = None,
+    sharp: bool = False,
 ) -> Tensor:
-    """Warp and brighten each of the (B, C, H, W) fields by its own random amounts."""
+    """Warp and brighten each of the (B, C, H, W) fields by its own random amounts.
+
+    Args:
+        sharp: Take the nearest pixel. Interpolating would blur detail of one pixel.
+    """
     maps, gain = draw_changes(fields.shape, limits, generator, fields.device)
     if maps is not None:
         # Half precision cannot tell neighbouring pixels' coordinates apart.
         with full_precision(fields):
-            fields = warp(fields, maps)
+            fields = warp(fields, maps, sharp)
     return fields if gain is None else fields * gain[:, :, None, None]
 
 
@@ -55,7 +62,7 @@ def _maps(limits: AugmentConfig, draws: Tensor, aspect: float) -> Tensor:
     return torch.stack(to_x + to_y, dim=1).view(-1, 2, 3)
 
 
-def warp(fields: Tensor, maps: Tensor) -> Tensor:
+def warp(fields: Tensor, maps: Tensor, sharp: bool = False) -> Tensor:
     """Apply one affine map to each field."""
     count, _, height, width = fields.shape
     # One matrix product for the batch: affine_grid takes longer than the sampling itself.
@@ -63,4 +70,5 @@ def warp(fields: Tensor, maps: Tensor) -> Tensor:
     y, x = torch.meshgrid(y, x, indexing="ij")
     points = torch.stack([x, y, torch.ones_like(x)]).flatten(1)
     grid = (maps.flatten(0, 1) @ points).view(count, 2, height, width).permute(0, 2, 3, 1)
-    return F.grid_sample(fields, grid, padding_mode="border", align_corners=False)
+    mode = "nearest" if sharp else "bilinear"
+    return F.grid_sample(fields, grid, mode, padding_mode="border", align_corners=False)

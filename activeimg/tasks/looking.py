@@ -16,6 +16,8 @@ from activeimg.tasks.augment import augment
 from activeimg.tasks.base import Task
 from activeimg.tasks.summary import as_fields
 
+LARGE_SIDE = 96
+
 
 class LookingTask(Task):
     """A subclass sets `sensor` and `_action_names`, and says how its measurements are encoded."""
@@ -27,6 +29,11 @@ class LookingTask(Task):
     @property
     def values_per_specimen(self) -> int:
         return math.prod(self.summary.shape)
+
+    @property
+    def has_large_fields(self) -> bool:
+        """Whether half a pixel is nothing to a shape, so that augmenting need not interpolate."""
+        return math.prod(self.summary.shape[1:]) >= LARGE_SIDE**2
 
     def action_name(self, action: Any) -> str:
         return self._action_names[action]
@@ -41,7 +48,7 @@ class LookingTask(Task):
     def training_environment(
         self, images: Tensor, labels: Tensor, generator: torch.Generator | None = None
     ) -> SensorEnvironment:
-        fields = augment(as_fields(images), self.config.augment, generator)
+        fields = augment(as_fields(images), self.config.augment, generator, self.has_large_fields)
         return self.environment(fields, labels, generator)
 
     def new_agent(self) -> Agent:

@@ -20,9 +20,12 @@ from activeimg.tasks.settings import SensorConfig, TaskConfig
 from activeimg.tasks.stored_fields import StoredFields, StoredFieldSensor
 from activeimg.tasks.summary import DataSummary
 
-POSITIONS_PER_SIDE = 24  # an automatic stride aims for no more, but leaves no gaps
-# A field is read in place from this side, if it has so many times the pixels that are acquired.
-LARGE_SIDE, SPARSENESS = 96, 6
+POSITIONS_PER_SIDE = 24  # an automatic stride aims for no more, and leaves gaps only past the most
+SPARSENESS = 6  # a large field with so many times the pixels that are acquired is read in place
+# Automatic sizes stop growing with the field, so that an episode's cost does too.
+USUAL_PATCH, LARGEST_PATCH, PATCHES_PER_SIDE = 16, 32, 32
+PREVIEW_BINNING, LARGEST_PREVIEW = 5, 64
+MOST_POSITIONS = 128**2
 
 
 class PatchTask(LookingTask):
@@ -57,7 +60,7 @@ class PatchTask(LookingTask):
         sensor = self.sensor
         covered = self.looks * sum(sensor.patch**2 * 4**scale for scale in range(sensor.scales))
         is_sparse = SPARSENESS * (covered + sensor.preview_cost) <= self.full_samples
-        return self.looks > 0 and is_sparse and min(self.summary.shape[1:]) >= LARGE_SIDE
+        return is_sparse and self.has_large_fields
 
     def take(self, images: np.ndarray, rows: np.ndarray) -> Any:
         in_place = self.reads_in_place and images.shape[1:] == self.summary.shape
@@ -77,7 +80,7 @@ class PatchTask(LookingTask):
         if not isinstance(images, StoredFields):
             return super().training_environment(images, labels, generator)
         changes = draw_changes(images.shape, self.config.augment, generator, images.device)
-        return self.environment(images.changed(*changes), labels, generator)
+        return self.environment(images.for_training(*changes), labels, generator)
 
     def new_agent(self) -> Agent:
         agent = super().new_agent()
@@ -110,13 +113,16 @@ def whole_field_sensor(
 
 def _fit_to_field(settings: SensorConfig, height: int, width: int) -> SensorConfig:
     """Fill in the sizes that were left to us."""
-    shorter = min(height, width)
-    patch = settings.patch or min(max(shorter // 4, 4), 16, shorter)
-    spread = math.ceil((max(height, width) - patch) / (POSITIONS_PER_SIDE - 1))
-    stride = settings.stride or max(patch // 2, min(spread, patch), 1)
+    shorter, longer = sorted((height, width))
+    largest = min(max(shorter // PATCHES_PER_SIDE, USUAL_PATCH), LARGEST_PATCH)
+    patch = settings.patch or min(max(shorter // 4, 4), largest, shorter)
+    spread = math.ceil((longer - patch) / (POSITIONS_PER_SIDE - 1))
+    sparsest = math.ceil(math.sqrt(height * width / MOST_POSITIONS))
+    stride = settings.stride or max(patch // 2, min(spread, patch), sparsest)
     preview = settings.preview
     if preview == "auto":
-        preview = math.ceil(height / 5), math.ceil(width / 5)
+        binning = max(PREVIEW_BINNING, math.sqrt(height * width) / LARGEST_PREVIEW)
+        preview = math.ceil(height / binning), math.ceil(width / binning)
     return SensorConfig(patch=patch, stride=stride, scales=settings.scales, preview=preview)
 
 

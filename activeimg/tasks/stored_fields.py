@@ -1,20 +1,23 @@
 """Large fields that stay in the cache, so that an episode costs what it reads."""
 
 import copy
-from typing import Any
+import math
+import tempfile
+import weakref
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from activeimg.data.cache import cache_root, check_free_space, writing_cache
 from activeimg.precision import full_precision
 from activeimg.sensors.patches import PatchSensor, binned
 from activeimg.tasks.augment import warp
 from activeimg.tasks.summary import as_fields
 
 OVERSAMPLING = 2  # of a preview, while it is warped
-VALUES_AT_ONCE = 2**19  # what stays in a core's cache
 
 
 class StoredFields:
@@ -27,6 +30,7 @@ class StoredFields:
         self.shape = torch.Size((len(rows), *images.shape[1:]))
         self.maps: Tensor | None = None
         self.gain: Tensor | None = None
+        self.is_revisited = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -36,10 +40,10 @@ class StoredFields:
         is_cpu = torch.device(device).type == "cpu"
         return self if is_cpu else torch.from_numpy(self.images[self.rows]).to(device)
 
-    def changed(self, maps: Tensor | None, gain: Tensor | None) -> "StoredFields":
+    def for_training(self, maps: Tensor | None, gain: Tensor | None) -> "StoredFields":
         """With the results of `draw_changes`."""
         fields = copy.copy(self)
-        fields.maps, fields.gain = maps, gain
+        fields.maps, fields.gain, fields.is_revisited = maps, gain, True
         return fields
 
     def read(self, corners: Tensor, side: int) -> Tensor:
@@ -48,36 +52,31 @@ class StoredFields:
         y, x = (corners[:, :, None] + torch.arange(side)).unbind(1)
         y, x = y[:, :, None], x[:, None, :]
         inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-        if self.maps is None:
-            values = self._pixels(y.clamp(0, height - 1) * width + x.clamp(0, width - 1))
-        else:
-            values = self._warped(self.maps, (2 * y + 1) / height - 1, (2 * x + 1) / width - 1)
+        if self.maps is not None:
+            y, x = self._warped(self.maps, y, x)
+        values = self._pixels(y.clamp(0, height - 1) * width + x.clamp(0, width - 1))
         return self._brightened(values * inside[:, None])
 
     def preview(self, size: tuple[int, int]) -> Tensor:
         """(B, C, *size). A warp applies to a finer binning, not to every pixel."""
         fine = size if self.maps is None else (OVERSAMPLING * size[0], OVERSAMPLING * size[1])
-        parts = np.array_split(self.rows, min(len(self), 1 + self.shape.numel() // VALUES_AT_ONCE))
-        view = torch.cat([binned(as_fields(torch.from_numpy(self.images[x])), fine) for x in parts])
+        if self.is_revisited and not self.images.flags.writeable:
+            view = _KeptViews.of(self.images, fine).take(self.images, self.rows)
+        else:
+            view = torch.stack([_view(self.images, row, fine) for row in self.rows])
         if self.maps is not None:
             with full_precision(view):
                 view = binned(warp(view, self.maps), size)
         return self._brightened(view)
 
-    def _warped(self, maps: Tensor, y: Tensor, x: Tensor) -> Tensor:
-        """Bilinear samples at coordinates from -1 to 1, as `grid_sample` gives them."""
+    def _warped(self, maps: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The row and column of the pixel that `warp` puts at each place, when it is sharp."""
         _, _, height, width = self.shape
+        y, x = (2 * y + 1) / height - 1, (2 * x + 1) / width - 1
         by_x, by_y, shift = maps[..., None, None].unbind(2)
         x, y = (by_x * x[:, None] + by_y * y[:, None] + shift).unbind(1)
-        x, y = (((z + 1) * n / 2 - 0.5).clamp(0, n - 1) for z, n in ((x, width), (y, height)))
-        left, top = x.floor().clamp(max=width - 2), y.floor().clamp(max=height - 2)
-        first = top.long() * width + left.long()
-        across, down = (x - left)[:, None], (y - top)[:, None]
-        upper, lower = (
-            torch.lerp(self._pixels(row), self._pixels(row + 1), across)
-            for row in (first, first + width)
-        )
-        return torch.lerp(upper, lower, down)
+        y, x = (((z + 1) * n / 2 - 0.5).round().long() for z, n in ((y, height), (x, width)))
+        return y, x
 
     def _pixels(self, places: Tensor) -> Tensor:
         """(B, side, side) places in each plane, to (B, C, side, side) values."""
@@ -88,6 +87,38 @@ class StoredFields:
 
     def _brightened(self, values: Tensor) -> Tensor:
         return values if self.gain is None else values * self.gain[:, :, None, None]
+
+
+class _KeptViews:
+    """Binned fields in a temporary file, so that training reads every pixel only once."""
+
+    _by_images: ClassVar[dict[tuple[int, tuple[int, int]], "_KeptViews"]] = {}
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        with writing_cache():
+            check_free_space(4 * math.prod(shape), "The previews")
+            with tempfile.TemporaryFile(dir=cache_root()) as file:  # the map keeps it open
+                self.views = np.memmap(file, np.float32, "w+", shape=shape)
+        self.is_made = np.zeros(shape[0], dtype=bool)
+
+    @classmethod
+    def of(cls, images: np.ndarray, size: tuple[int, int]) -> "_KeptViews":
+        """Those of these read-only images, for as long as the images are open."""
+        if (key := (id(images), size)) not in cls._by_images:
+            cls._by_images[key] = cls((*images.shape[:2], *size))
+            weakref.finalize(images, cls._by_images.pop, key)
+        return cls._by_images[key]
+
+    def take(self, images: np.ndarray, rows: np.ndarray) -> Tensor:
+        for row in np.unique(rows[~self.is_made[rows]]):
+            self.views[row] = _view(images, row, self.views.shape[2:]).numpy()
+        self.is_made[rows] = True
+        return torch.from_numpy(self.views[rows])
+
+
+def _view(images: np.ndarray, row: int, size: tuple[int, int]) -> Tensor:
+    """(C, *size). One field at a time, so that rounding does not depend on its batch."""
+    return binned(as_fields(torch.from_numpy(images[[row]])), size)[0]
 
 
 class StoredFieldSensor:

@@ -34,3 +34,11 @@ def test_a_shift_stays_within_its_share_of_each_side():
     dot[:, :, 10, 20] = 1
     peak = augmented(dot, shift=0.1).flatten(1).argmax(1)
     assert ((peak // 40 - 10).abs().max(), (peak % 40 - 20).abs().max()) == (2, 4)
+
+
+def test_a_sharp_warp_keeps_the_contrast_of_single_pixels():
+    checks = ((torch.arange(40)[:, None] + torch.arange(40)) % 2).float().expand(8, 1, -1, -1)
+    limits = AugmentConfig(shift=0.05, rotation=8, zoom=0.05)
+    warped = augment(checks, limits, torch.Generator().manual_seed(0), sharp=True)
+    assert warped.unique().tolist() == [0, 1]
+    assert not torch.equal(warped, checks)
