@@ -24,7 +24,7 @@ from activeimg.errors import UserError
 from activeimg.files import atomic_path, write_json
 
 # Raise this when a change to a reader or generator changes the pixels or the index.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ABANDONED_AFTER_SECONDS = 24 * 3600
 
 

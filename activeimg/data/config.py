@@ -17,6 +17,7 @@ from pydantic import (
 from activeimg.data.stack_config import StackConfig
 
 MAX_FOLDS = 100
+NO_GROUPS = "none"
 
 Source = Literal[
     "images", "mnist", "mnist-cluttered", "malaria", "synthetic", "led-stacks", "signpost", "tissue"
@@ -45,7 +46,10 @@ class DataConfig(BaseModel):
     size: Size | None = None
     """Height and width, or one number for both. None lets the source choose."""
     group_pattern: str | None = None
-    """A regex searched for in each relative path. Its first group is the patient."""
+    """A regex searched for in each relative path. Its first group is the patient.
+
+    Left out, groups come from a table or from the names. `none` splits by image.
+    """
     split_seed: int = Field(default=0, ge=0)
     """Seeds the split and nothing else."""
     val_fraction: float = Field(default=0.1, gt=0, lt=1)
@@ -77,12 +81,16 @@ class DataConfig(BaseModel):
     def _check_pattern(cls, pattern: str | None) -> str | None:
         if pattern is None:
             return None
+        if pattern.lower() == NO_GROUPS:
+            return NO_GROUPS
         try:
             group_count = re.compile(pattern).groups
         except re.error as error:
             raise ValueError(f"'{pattern}' is not a regular expression: {error}") from error
         if group_count == 0:
-            raise ValueError(r"put parentheses round the patient, as in 'patient(\d+)'")
+            raise ValueError(
+                r"put parentheses round the patient, as in 'patient(\d+)', or write none"
+            )
         return pattern
 
     @model_validator(mode="after")

@@ -21,6 +21,10 @@ SPLIT_NAME = re.compile(
     "(?:set|data|dataset|split|images)?"
 )
 EXAMPLES_SHOWN = 3
+READ_FROM_NAMES = (
+    "The groups were read from the file names. If they are the wrong ones, set "
+    "data.group_pattern to a pattern that finds the right ones, or to none to split by image."
+)
 
 
 def split_named(text: str) -> str | None:
@@ -29,7 +33,7 @@ def split_named(text: str) -> str | None:
     return match and match.lastgroup
 
 
-def kept_split(specimens: Specimens, config: DataConfig) -> np.ndarray:
+def stated_split(specimens: Specimens, config: DataConfig) -> np.ndarray:
     """Each specimen's given split as an (N,) index into SPLITS; train where none is kept."""
     split_of = np.zeros(len(specimens), dtype=np.int64)
     if config.resplit:
@@ -38,14 +42,28 @@ def kept_split(specimens: Specimens, config: DataConfig) -> np.ndarray:
         split_of[:] = [SPLITS.index(split) for split in specimens.given_splits]
     elif specimens.official_test is not None:
         split_of[specimens.official_test] = SPLITS.index("test")
+    return split_of
+
+
+def kept_split(specimens: Specimens, config: DataConfig) -> np.ndarray:
+    """`stated_split`, checked not to leak."""
+    split_of = stated_split(specimens, config)
     if split_of.any() and not config.is_mnist:
-        _check_apart(specimens, split_of, specimens.groups or (), "patient(s)", "'{}' has ")
+        kind, fix = "patient(s)", ""
+        if specimens.grouping is not None:
+            kind, fix = f"{specimens.grouping.kind}(s)", f" {READ_FROM_NAMES}"
+        _check_apart(specimens, split_of, specimens.groups or (), kind, "'{}' has ", fix)
         _check_apart(specimens, split_of, specimens.digests, "identical image(s)", "")
     return split_of
 
 
 def _check_apart(
-    specimens: Specimens, split_of: np.ndarray, keys: Sequence[str], kind: str, lead: str
+    specimens: Specimens,
+    split_of: np.ndarray,
+    keys: Sequence[str],
+    kind: str,
+    lead: str,
+    fix: str = "",
 ) -> None:
     """Refuse keys that lie in two splits. `lead` formats a key before its example."""
     first: dict[str, int] = {}
@@ -63,5 +81,5 @@ def _check_apart(
     raise UserError(
         f"The given split shares {len(shared)} {kind} between splits, which would flatter the "
         f"scores: {examples}. Keep each in one split, or pass --data.resplit true to draw a new "
-        "split that does."
+        f"split that does.{fix}"
     )

@@ -13,10 +13,11 @@ from activeimg.data.array_labels import read_labels
 from activeimg.data.array_values import channel_axis, channels_first, choose_depth
 from activeimg.data.cache import Contents, cached, file_stamp
 from activeimg.data.config import DataConfig
+from activeimg.data.depths import check_one_depth
 from activeimg.data.formats import Header, blaming, check_pixel_limit
 from activeimg.data.given_splits import split_named
 from activeimg.data.labelling import Labelled, class_order
-from activeimg.data.preprocess import choose_preprocessing, preprocess
+from activeimg.data.preprocess import choose_preprocessing, preprocess, resizing_notes
 from activeimg.data.progress import track
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.data.stacks.arrays import Variable, list_variables, read_whole
@@ -121,6 +122,7 @@ def _contents(
         names=labelled.names,
         preprocessing=chosen,
         groups=labelled.patients,
+        notes=lambda: resizing_notes(headers, chosen),
         given_splits=labelled.splits,
     )
 
@@ -138,6 +140,7 @@ def _check_parts(path: Path, parts: list[Part], variables: Mapping[str, Variable
         raise UserError(
             f"{path} holds {count:,} images, past the limit of {MAX_IMAGES:,}. Use fewer."
         )
+    check_one_depth({f"{x.split} in {path}": x.arrays["images"].dtype.name for x in parts})
     kinds = {part.arrays["images"].dtype for part in parts}
     if len(kinds) > 1 or not {kind.kind for kind in kinds} <= set("biuf"):
         raise UserError(

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ from activeimg.data.label_tables import (
     open_label_table,
 )
 from activeimg.data.labelling import Labelled, folded
-from activeimg.data.preprocess import choose_preprocessing
+from activeimg.data.preprocess import choose_preprocessing, resizing_notes
 from activeimg.data.reading import read_headers, stream_images
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.data.tables import Table
@@ -127,7 +128,7 @@ def _load_table(
     notes = describe_table(table)
     if unlisted:
         notes.append(f"{len(unlisted)} image(s) have no row in it, and are left out.")
-    return replace(specimens, ignored=tuple(unlisted), notes=tuple(notes))
+    return replace(specimens, ignored=tuple(unlisted), notes=(*notes, *specimens.notes))
 
 
 def _beside(root: Path, labelled: Labelled) -> list[str]:
@@ -150,9 +151,10 @@ def _read(
     paths, labels = [root / name for name in labelled.names], labelled.label_numbers
 
     def build() -> Contents:
-        chosen = preprocessing or choose_preprocessing(read_headers(paths), config.size)
-        images = stream_images(paths, chosen)
-        return Contents(images, labels, labelled.classes, labelled.names, chosen)
+        headers = read_headers(paths)
+        chosen = preprocessing or choose_preprocessing(headers, config.size)
+        images, notes = stream_images(paths, chosen), partial(resizing_notes, headers, chosen)
+        return Contents(images, labels, labelled.classes, labelled.names, chosen, notes=notes)
 
     version = (labelled.names, [file_stamp(path) for path in paths])
     specimens = cached(build, origin=origin, version=version, settings=preprocessing or config.size)

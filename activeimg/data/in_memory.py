@@ -65,12 +65,17 @@ def read_items(items: Iterable[Any], trained: Preprocessing) -> Iterator[np.ndar
 
 def _gather(data: Data, pixels: IO[bytes]) -> tuple[np.dtype, dict[str, np.ndarray]]:
     """Write the pixels end to end, and return their type and the other arrays of the file."""
-    dtypes, shapes, labels, patients = set(), [], [], []
+    first_of: dict[np.dtype, int] = {}
+    shapes, labels, patients = [], [], []
     for number, (given, label, *patient) in enumerate(map(_fields, _items(data))):
         image = _pixels(given, number)
-        dtypes.add(image.dtype)
-        if len(dtypes) > 1:
-            raise UserError(f"The images mix {' and '.join(sorted(map(str, dtypes)))}. Use one.")
+        first_of.setdefault(image.dtype, number)
+        if len(first_of) > 1:
+            raise UserError(
+                f"The images mix {' and '.join(sorted(map(str, first_of)))}: image 0 is "
+                f"{next(iter(first_of))}, and image {number} is {image.dtype}. Give all one depth "
+                "and one scale."
+            )
         if number == MAX_IMAGES:
             raise UserError(f"The data is past the limit of {MAX_IMAGES:,} images. Use fewer.")
         with writing_cache():
@@ -88,7 +93,7 @@ def _gather(data: Data, pixels: IO[bytes]) -> tuple[np.dtype, dict[str, np.ndarr
     if classes := _classes(data):
         named_labels(arrays["labels"].tolist(), classes, "The data set")  # refused before storing
         arrays["classes"] = np.array(classes)
-    return dtypes.pop(), arrays
+    return next(iter(first_of)), arrays
 
 
 def _items(data: Data) -> Iterator[Any]:

@@ -4,13 +4,15 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from activeimg.data.config import DataConfig, Source
+from activeimg.data.config import NO_GROUPS, DataConfig, Source
+from activeimg.data.depths import check_one_scale
 from activeimg.data.folders import existing_path, subfolders
 from activeimg.data.image_arrays import holds_images
 from activeimg.data.images import load_images
 from activeimg.data.label_tables import is_table, label_tables_in
 from activeimg.data.malaria import is_malaria, load_malaria
 from activeimg.data.mnist import is_mnist, load_mnist
+from activeimg.data.name_groups import group_by_names
 from activeimg.data.signpost import load_signpost
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.data.stacks.arrays import is_array_file
@@ -19,8 +21,6 @@ from activeimg.data.stacks.loading import load_stacks
 from activeimg.data.synthetic import load_synthetic
 from activeimg.data.tissue import load_tissue
 from activeimg.errors import UserError
-
-MALARIA_NAME = re.compile(r"(?i)(?:^|/)(?:Parasitized|Uninfected)/(C\d+)[^/]*_cell_\d+\.\w+$")
 
 LOADERS = {
     "images": load_images,
@@ -46,19 +46,25 @@ def load_specimens(config: DataConfig, preprocessing: Preprocessing | None = Non
             "Give it stacks, with data.source led-stacks."
         )
     specimens = LOADERS[config.source](config, preprocessing)
-    lacks_patients = config.source == "images" and specimens.groups is None
-    if lacks_patients and all(map(MALARIA_NAME.search, specimens.names)):
-        # The NLM cells under the `images` preset: a split by file would leak patients.
-        specimens = name_patients(specimens, MALARIA_NAME.pattern)
-    return name_patients(specimens, config.group_pattern)
+    if config.source in ("images", "led-stacks"):
+        if preprocessing is None:
+            check_one_scale(specimens)
+        has_names = config.source == "led-stacks" or not str(config.path).lower().endswith(".npz")
+        if has_names and specimens.groups is None and config.group_pattern is None:
+            specimens = group_by_names(specimens, config)
+    specimens = name_patients(specimens, config.group_pattern)
+    return replace(specimens, notes=(*specimens.notes, _note_on_groups(specimens)))
 
 
 def name_patients(specimens: Specimens, group_pattern: str | None) -> Specimens:
     """Take each specimen's patient from the first group of a pattern in its name."""
     if group_pattern is None:
         return specimens
+    if group_pattern == NO_GROUPS:
+        return replace(specimens, groups=None, grouping=None)
     pattern = re.compile(group_pattern)
-    return replace(specimens, groups=tuple(_patient(name, pattern) for name in specimens.names))
+    groups = tuple(_patient(name, pattern) for name in specimens.names)
+    return replace(specimens, groups=groups, grouping=None)
 
 
 def detect_source(path: str | Path) -> Source:
@@ -71,6 +77,13 @@ def detect_source(path: str | Path) -> Source:
     if is_malaria(path):
         return "malaria"
     return "led-stacks" if looks_like_stacks(path) and not _has_labelled_files(path) else "images"
+
+
+def _note_on_groups(specimens: Specimens) -> str:
+    if (found := specimens.grouping) is None:
+        return specimens.kept_together
+    wider = f", and a wider one is {found.divided}" if found.divided else ""
+    return f"{specimens.kept_together} One is {found.example}{wider}."
 
 
 def _has_labelled_files(path: Path) -> bool:

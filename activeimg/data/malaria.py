@@ -6,12 +6,14 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from activeimg.data.cache import Contents, cached, file_stamp
 from activeimg.data.config import DataConfig
+from activeimg.data.depths import check_one_depth
 from activeimg.data.download import download
 from activeimg.data.folders import (
     existing_path,
@@ -23,7 +25,7 @@ from activeimg.data.folders import (
 )
 from activeimg.data.formats import decode
 from activeimg.data.preprocess import eight_bit, preprocess
-from activeimg.data.reading import read_in_threads, stream_images
+from activeimg.data.reading import open_file, read_in_threads
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.errors import UserError
 
@@ -77,7 +79,11 @@ def _load_folder(root: Path, preprocessing: Preprocessing) -> Specimens:
     stamps = {file: file_stamp(root / file) for file in listing.images}
 
     def read(files: list[str]) -> Iterator[np.ndarray]:
-        return stream_images([root / file for file in files], preprocessing)
+        return read_in_threads(read_file, files, preprocessing)
+
+    def read_file(file: str) -> np.ndarray:
+        with open_file(root / file) as opened:
+            return _read_cell(opened, str(root / file), preprocessing)
 
     def build() -> Contents:
         sizes = {file: stamp[0] for file, stamp in stamps.items()}
@@ -91,7 +97,9 @@ def _load_folder(root: Path, preprocessing: Preprocessing) -> Specimens:
 def _load_zip(path: Path, preprocessing: Preprocessing) -> Specimens:
     def read(files: list[str]) -> Iterator[np.ndarray]:
         with _open_zip(path) as archive:
-            yield from read_in_threads(lambda file: read_member(archive, file), files)
+            yield from read_in_threads(
+                lambda file: read_member(archive, file), files, preprocessing
+            )
 
     def read_member(archive: ZipFile, file: str) -> np.ndarray:
         name = f"{file} in {path}"
@@ -103,7 +111,7 @@ def _load_zip(path: Path, preprocessing: Preprocessing) -> Specimens:
             content = archive.read(file)
         except (BadZipFile, EOFError, OSError, RuntimeError, zlib.error) as error:
             raise UserError(f"Cannot unpack {name} ({error}). Download the zip again.") from error
-        return preprocess(decode(io.BytesIO(content), name), preprocessing, name)
+        return _read_cell(io.BytesIO(content), name, preprocessing)
 
     def build() -> Contents:
         with _open_zip(path) as archive:
@@ -114,6 +122,12 @@ def _load_zip(path: Path, preprocessing: Preprocessing) -> Specimens:
 
     origin = ("malaria", str(path.resolve()))
     return cached(build, origin=origin, version=file_stamp(path), settings=preprocessing)
+
+
+def _read_cell(file: IO[bytes], name: str, preprocessing: Preprocessing) -> np.ndarray:
+    cell = decode(file, name)
+    check_one_depth({"each of the NLM cells": "uint8", name: cell.dtype.name})
+    return preprocess(cell, preprocessing, name)
 
 
 def _open_zip(path: Path) -> ZipFile:

@@ -1,18 +1,18 @@
 """Bring images to one shape and depth. No step depends on an image's own brightness."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping
-from statistics import median
 
 import numpy as np
 
+from activeimg.data.depths import check_one_depth
 from activeimg.data.formats import Header
 from activeimg.data.specimens import Preprocessing
 from activeimg.errors import UserError
 
-MIN_DEFAULT_SIDE = 16  # so that shrinking a long strip does not flatten it
-MAX_DEFAULT_SIDE = 128
+SHARE_NOT_SHRUNK = 0.9  # on each axis. A few outsized images should not enlarge all the others.
 GREY_OR_RGB = {1, 3}
 LEVELS_PER_8_BIT_STEP = 257  # takes 255 to 65535
 LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601
@@ -33,14 +33,28 @@ def choose_preprocessing(
             f"{usual} channel(s) as in {typical}, of shape {_shape(headers[typical])}. "
             "Give every image the same channels; only grey and RGB can be mixed."
         )
+    check_one_depth({name: header.dtype for name, header in headers.items()})
     height, width = size or _default_size([(h.height, h.width) for h in headers.values()])
-    depths = {header.dtype for header in headers.values()}
-    return Preprocessing(
-        channels=max(channel_counts),
-        height=height,
-        width=width,
-        dtype=max(depths, key=lambda depth: np.dtype(depth).itemsize),
+    dtype = next(iter(headers.values())).dtype
+    return Preprocessing(channels=max(channel_counts), height=height, width=width, dtype=dtype)
+
+
+def resizing_notes(headers: Mapping[str, Header], chosen: Preprocessing) -> list[str]:
+    """A sentence on the images that are not of the chosen size, if there are any."""
+    sizes = [(header.height, header.width) for header in headers.values()]
+    others = sorted((size for size in sizes if size != chosen.shape[1:]), key=math.prod)
+    if not others:
+        return []
+    span = " to ".join(dict.fromkeys("{}×{}".format(*size) for size in (others[0], others[-1])))
+    note = (
+        f"{len(others):,} of {len(sizes):,} images, of {span} pixels, are resized to "
+        f"{chosen.height}×{chosen.width}."
     )
+    if shrunk := sum(height > chosen.height or width > chosen.width for height, width in others):
+        note += (
+            f" That shrinks {shrunk:,}, which lose their finest detail; data.size sets the size."
+        )
+    return [note]
 
 
 def eight_bit(channels: int, size: tuple[int, int]) -> Preprocessing:
@@ -90,12 +104,9 @@ def _shape(header: Header) -> tuple[int, int, int]:
 
 
 def _default_size(sizes: list[tuple[int, int]]) -> tuple[int, int]:
-    """The median shape, scaled down if need be. A small size that all share comes out as is."""
-    longer = min(round(median(max(size) for size in sizes)), MAX_DEFAULT_SIDE)
-    aspect = median(height / width for height, width in sizes)
-    floor = min(round(median(min(size) for size in sizes)), MIN_DEFAULT_SIDE)
-    shorter = max(floor, round(longer * min(aspect, 1 / aspect)))
-    return (longer, shorter) if aspect >= 1 else (shorter, longer)
+    """Enlarging keeps detail, so nearly every image fits within it. A shared size stays."""
+    height, width = np.quantile(sizes, SHARE_NOT_SHRUNK, axis=0, method="inverted_cdf")
+    return int(height), int(width)
 
 
 def _to_depth(plane: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:

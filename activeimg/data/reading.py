@@ -1,5 +1,6 @@
 """Read many files, in threads: the decoders and the resize release the interpreter lock."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from activeimg.errors import UserError
 
 MAX_THREADS = 4  # each holds one image at its full size
 FILES_IN_FLIGHT = 128
+VALUES_IN_FLIGHT = 2**25
 FILES_PER_TASK = 8  # handing over one small file costs as much as decoding it
 
 File = TypeVar("File")
@@ -28,7 +30,7 @@ def stream_images(paths: Sequence[Path], preprocessing: Preprocessing) -> Iterat
         with open_file(path) as file:
             return preprocess(decode(file, str(path)), preprocessing, str(path))
 
-    return read_in_threads(read, paths)
+    return read_in_threads(read, paths, preprocessing)
 
 
 def read_headers(paths: Sequence[Path]) -> dict[str, Header]:
@@ -41,17 +43,17 @@ def read_headers(paths: Sequence[Path]) -> dict[str, Header]:
 
 
 def read_in_threads(
-    read: Callable[[File], np.ndarray], files: Sequence[File]
+    read: Callable[[File], np.ndarray], files: Sequence[File], preprocessing: Preprocessing
 ) -> Iterator[np.ndarray]:
     """Yield `read(file)` in order, holding only a few results at a time."""
+    at_once = max(1, min(FILES_IN_FLIGHT, VALUES_IN_FLIGHT // math.prod(preprocessing.shape)))
+    per_task = min(FILES_PER_TASK, math.ceil(at_once / MAX_THREADS))
 
     def results() -> Iterator[np.ndarray]:
         with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
-            for start in range(0, len(files), FILES_IN_FLIGHT):
-                ahead = files[start : start + FILES_IN_FLIGHT]
-                shares = (
-                    ahead[n : n + FILES_PER_TASK] for n in range(0, len(ahead), FILES_PER_TASK)
-                )
+            for start in range(0, len(files), at_once):
+                ahead = files[start : start + at_once]
+                shares = (ahead[n : n + per_task] for n in range(0, len(ahead), per_task))
                 for images in pool.map(lambda share: [*map(read, share)], shares):
                     yield from images
 

@@ -10,6 +10,8 @@ from activeimg.data.stack_config import Values
 
 PixelType = Literal["uint8", "uint16", "float32"]
 
+BY_IMAGE = "The split is by image, since no patient, slide or well is known."
+
 
 class Preprocessing(BaseModel):
     """The shape and depth that every image is brought to, in training and afterwards."""
@@ -67,6 +69,17 @@ class Preprocessing(BaseModel):
         return self.stored_frames, self.colours, self.height, self.width
 
 
+@dataclass(frozen=True)
+class Grouping:
+    """What was made of file and folder names, where nothing else named the groups."""
+
+    kind: str
+    """`patient`, `slide`, `well` or `plate` where the names say so, and else `group`."""
+    example: str
+    divided: str | None = None
+    """One of the wider groups, such as plates, that the split could not keep whole."""
+
+
 @dataclass(frozen=True, eq=False)
 class Specimens:
     """A labelled data set of N images."""
@@ -83,7 +96,7 @@ class Specimens:
     names: tuple[str, ...] = field(repr=False)
     """A unique, stable name for each specimen, such as its relative path."""
     groups: tuple[str, ...] | None = field(repr=False)
-    """Each specimen's patient, where patients are known."""
+    """Each specimen's patient, or else the slide, well or source image that its name implies."""
     digests: tuple[str, ...] = field(repr=False)
     """A short hash of each specimen's preprocessed pixels."""
     official_test: np.ndarray | None = field(repr=False)
@@ -96,6 +109,27 @@ class Specimens:
     """Sentences on what was done to the values, and on what looks suspicious."""
     given_splits: tuple[str, ...] | None = field(default=None, repr=False)
     """Each specimen's split, where the user's table, folders or arrays state it."""
+    grouping: Grouping | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def kept_together(self) -> str:
+        """A sentence on what a split of these keeps together. It names nobody."""
+        if self.groups is None:
+            return BY_IMAGE
+        count = len(set(self.groups))
+        if self.grouping is None:
+            return by_patient(count)
+        sentence = (
+            f"The split keeps each of {count:,} {self.grouping.kind}s together, read from the "
+            "file names"
+        )
+        wider = ", but not the wider groups that those name" if self.grouping.divided else ""
+        return f"{sentence}{wider}."
+
+
+def by_patient(count: int) -> str:
+    """What a split keeps together where the patients were given."""
+    return f"The split keeps each of {count:,} patients together."

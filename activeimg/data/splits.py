@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from activeimg.data.config import DataConfig
-from activeimg.data.given_splits import SPLITS, kept_split
+from activeimg.data.given_splits import READ_FROM_NAMES, SPLITS, kept_split
 from activeimg.data.specimens import Specimens
 from activeimg.errors import UserError
 
@@ -22,6 +22,7 @@ EMPTY_SPLIT_PENALTY = 1e7
 MISSING_CLASS_PENALTY = 1e4
 UNITS_TO_REFINE = 200  # with more than this the first placement is already even
 REFINING_PASSES = 3
+GROUPS_SHOWN = 6
 
 Cost = Callable[[np.ndarray], np.ndarray]
 
@@ -58,7 +59,7 @@ def split_specimens(specimens: Specimens, config: DataConfig) -> dict[str, np.nd
         )
     units, unit_counts = _count_units(specimens, pool)
     places = _place_units(unit_counts, fractions, np.random.default_rng(config.split_seed))
-    _check_coverage(specimens, unit_counts, places, names)
+    _check_coverage(specimens, pool, unit_counts, places, names)
 
     split_of[pool] = np.array([SPLITS.index(name) for name in names])[places[units]]
     return {name: np.flatnonzero(split_of == i).astype(np.int64) for i, name in enumerate(SPLITS)}
@@ -72,17 +73,22 @@ def _assign_folds(specimens: Specimens, config: DataConfig) -> np.ndarray:
     random = np.random.default_rng(config.split_seed)
     places = _place_units(unit_counts, np.full(folds, 1 / folds), random)
     kind = "distinct image(s)" if specimens.groups is None else "patient(s)"
+    fix = ""
+    if specimens.grouping is not None:
+        kind, fix = f"{specimens.grouping.kind}(s)", f" {READ_FROM_NAMES}"
     sizes = np.bincount(places, minlength=folds)
     if sizes.min() == 0 or len(places) - sizes.max() < len(SPLITS) - 1:
         raise UserError(
             f"{len(places)} {kind} are too few for {folds} folds: each fold needs one, and must "
-            "leave one each for train, val and calibration. Add some, or change data.folds."
+            f"leave one each for train, val and calibration. Add some, or change data.folds.{fix}"
         )
     for name, counts in zip(specimens.classes, unit_counts.T, strict=True):
         reached = set(places[counts > 0])
         has = f"Only {np.count_nonzero(counts)} {kind} have the class '{name}'"
         if len(reached) < 2:
-            raise UserError(f"{has}, so one fold could not train on it. Add some, or remove it.")
+            raise UserError(
+                f"{has}, so one fold could not train on it. Add some, or remove it.{fix}"
+            )
         if config.fold not in reached:
             warnings.warn(f"{has}, so fold {config.fold} does not test it.", stacklevel=3)
     return places[units]
@@ -195,13 +201,26 @@ def _deal(count: int, present: np.ndarray, fractions: np.ndarray) -> np.ndarray:
 
 
 def _check_coverage(
-    specimens: Specimens, unit_counts: np.ndarray, places: np.ndarray, splits: list[str]
+    specimens: Specimens,
+    pool: np.ndarray,
+    unit_counts: np.ndarray,
+    places: np.ndarray,
+    splits: list[str],
 ) -> None:
     present = np.array([unit_counts[places == s].any(axis=0) for s in range(len(splits))])
     if present.all():
         return
     split, label = np.argwhere(~present)[0]
     name, available = specimens.classes[label], np.count_nonzero(unit_counts[:, label])
+    if specimens.groups is not None and specimens.grouping is not None:
+        groups = sorted({specimens.groups[x] for x in pool[specimens.labels[pool] == label]})
+        joined = ", and some share an identical image" if available < len(groups) else ""
+        raise UserError(
+            f"The class '{name}' comes from {len(groups)} {specimens.grouping.kind}(s) "
+            f"({', '.join(groups[:GROUPS_SHOWN])}{', …' * (len(groups) > GROUPS_SHOWN)}){joined}. "
+            f"That is too few to put one in each of {', '.join(splits)}, and dividing one would "
+            f"flatter the scores. Add some. {READ_FROM_NAMES}"
+        )
     if specimens.groups is None or split == TRAIN:
         raise UserError(
             f"The class '{name}' has {available} distinct image(s), too few to put one in each "

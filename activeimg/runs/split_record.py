@@ -1,13 +1,14 @@
 """A run's record of which specimens and patients were in which split."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from activeimg.data import Specimens
+from activeimg.data.specimens import BY_IMAGE, by_patient
 from activeimg.files import write_text
 from activeimg.runs.folder import read_json
 
@@ -20,10 +21,12 @@ class SplitRecord:
     """Split → class → "digest name" for each specimen. The digest is a hash of its pixels."""
     patients: dict[str, list[str]] = field(default_factory=dict)
     """Split → its patients, where they are known."""
+    kept_together: str = field(default="", compare=False)
+    """A sentence on what the split kept together. It names nobody."""
 
     @classmethod
     def of(cls, specimens: Specimens, splits: dict[str, np.ndarray]) -> Self:
-        keys, record = _keys(specimens), cls()
+        keys, record = _keys(specimens), cls(kept_together=specimens.kept_together)
         for split, indices in splits.items():
             record.specimens[split] = {
                 name: [keys[index] for index in indices[specimens.labels[indices] == label]]
@@ -35,7 +38,12 @@ class SplitRecord:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls(**read_json(path))
+        record = cls(**read_json(path))
+        if record.kept_together or not len(record):
+            return record
+        # Runs of formats 1 to 3 hold no sentence.
+        count = sum(len(record.patients.get(split, ())) for split in record.specimens)
+        return replace(record, kept_together=by_patient(count) if count else BY_IMAGE)
 
     def write(self, path: Path) -> None:
         write_text(path, json.dumps(vars(self)))

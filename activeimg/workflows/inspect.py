@@ -1,5 +1,6 @@
 """`activeimg inspect`."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 SHEET_COLUMNS = 8
 SHEET_CLASSES = 12
+SHEET_SIDE = 512  # pixels of one specimen
 
 
 def inspect(
@@ -86,6 +88,7 @@ def inspect(
         "leds": preprocessing.leds,
         "bright_field": None if leds is None else numbers[leds.bright_field].tolist(),
         "splits": splits,
+        "kept_together": found.kept_together if isinstance(found, Specimens) else None,
         "notes": [*found.notes, *split_notes],
     }
 
@@ -101,7 +104,8 @@ def _splits(specimens: Specimens, data: DataConfig) -> tuple[dict[str, Any] | No
     for name, indices in splits.items():
         counts, is_given = _counts(specimens, indices), name in given and len(given) > 1
         described[name] = {"n": len(indices), **counts, "given": is_given}
-        patients = "" if counts["groups"] is None else f" of {counts['groups']:,} patient(s)"
+        kind = specimens.grouping.kind if specimens.grouping else "patient"
+        patients = "" if counts["groups"] is None else f" of {counts['groups']:,} {kind}(s)"
         origin = "from the data's own split" if is_given else "drawn"
         notes.append(f"Split {name}: {len(indices):,} specimens{patients}, {origin}.")
     return described, notes
@@ -134,8 +138,13 @@ def _sheet(
     random, samples = np.random.default_rng(0), []
     for label, name in enumerate(found.classes[:SHEET_CLASSES]):
         members = random.permutation(np.flatnonzero(found.labels == label))[:SHEET_COLUMNS]
-        samples += [SampleEpisode(found.images[i], [], name[:24], True) for i in members]
+        samples += [SampleEpisode(_thumbnail(found, i), [], name[:24], True) for i in members]
     return episode_figure(samples, SHEET_COLUMNS)
+
+
+def _thumbnail(specimens: Specimens, index: int) -> np.ndarray:
+    step = math.ceil(max(specimens.images.shape[2:]) / SHEET_SIDE)
+    return specimens.images[index, :, ::step, ::step]
 
 
 def _write_sheet(path: Path, figure: "Figure") -> None:

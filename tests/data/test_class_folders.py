@@ -50,13 +50,13 @@ def test_stray_files_are_listed_not_read(folder):
 
 
 def test_mixed_files_lose_nothing_and_read_images_agrees(folder):
-    deep = np.arange(360, dtype=np.uint16).reshape(10, 12, 3) * 11
-    tifffile.imwrite(folder / "b/y.TIFF", deep)
+    colours = np.arange(360).astype(np.uint8).reshape(10, 12, 3)
+    tifffile.imwrite(folder / "b/y.TIFF", colours)
     Image.new("RGB", (33, 21), "teal").save(folder / "b/z.jpeg")
     specimens = load(folder)
-    grey = np.asarray(Image.open(folder / "a/p0.png")).astype(np.uint16)
-    assert np.array_equal(specimens.images[0], [grey * 257] * 3)
-    assert np.array_equal(specimens.images[-2], deep.transpose(2, 0, 1))
+    grey = np.asarray(Image.open(folder / "a/p0.png"))
+    assert np.array_equal(specimens.images[0], [grey] * 3)
+    assert np.array_equal(specimens.images[-2], colours.transpose(2, 0, 1))
     stored = Preprocessing.model_validate_json(specimens.preprocessing.model_dump_json())
     assert np.array_equal(read_images(find_images([folder]), stored), specimens.images)
 
@@ -65,16 +65,21 @@ def test_mixed_files_lose_nothing_and_read_images_agrees(folder):
     ("sizes", "expected"),
     [
         ([(97, 128)] * 3, (97, 128)),
-        ([(600, 300)] * 3, (128, 64)),
-        ([(20, 2000)] * 3, (16, 128)),
-        ([(20, 40), (30, 60), (900, 100)], (30, 60)),
+        ([(600, 300)] * 3, (600, 300)),
+        ([(20, 2000)] * 3, (20, 2000)),
+        ([(30, 40), (40, 30), (20, 20)], (40, 40)),
+        ([(20, 40), (30, 60)] * 5 + [(900, 100)], (30, 60)),
     ],
 )
 def test_default_size(tmp_path, sizes, expected):
     for index, size in enumerate(sizes):
         (tmp_path / str(index)).mkdir()
         Image.new("L", size[::-1]).save(tmp_path / f"{index}/x.png")
-    assert load(tmp_path).images.shape[2:] == expected
+    specimens = load(tmp_path)
+    assert specimens.images.shape[2:] == expected
+    notes, others = " ".join(specimens.notes), len(sizes) - sizes.count(expected)
+    assert (f"{others} of {len(sizes)} images" in notes) == bool(others) == ("resized" in notes)
+    assert ("shrinks 1," in notes) == ((900, 100) in sizes)
 
 
 def test_one_class_is_legal_only_with_a_given_preprocessing(folder):

@@ -151,12 +151,11 @@ def test_stacks_of_mixed_size_need_a_size(tmp_path):
     assert_same(read(second, open_stacks(first, size=8).preprocessing), [STACK])
 
 
-def test_saturation_and_mixed_depths_are_noted(tmp_path):
-    write(tmp_path, "c.npy", STACK)
+def test_saturation_is_noted(tmp_path):
+    write(tmp_path, "c.npy", STACK.clip(max=240).astype(np.uint8))
     assert "saturated" not in notes(tmp_path)
     write(tmp_path, "pages.tif", np.where(STACK > 240, 255, STACK).astype(np.uint8))
     assert "1 of 2 stack(s) reach the largest value" in notes(tmp_path)
-    assert "8 bits and others 16" in notes(tmp_path)
 
 
 @given(name=st.sampled_from([*ARRAYS, "x.ome.tif"]), decades=st.integers(3, 12))

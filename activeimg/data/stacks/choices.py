@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from activeimg.data.config import DataConfig
+from activeimg.data.depths import check_one_depth
 from activeimg.data.folders import existing_path
 from activeimg.data.specimens import Preprocessing
 from activeimg.data.stack_config import StackConfig
@@ -38,6 +39,7 @@ def choose_preprocessing(files: Sequence[StackFile], config: DataConfig) -> Prep
         )
     for file in files:
         _check_shape(file, typical.shape, config.size is not None, str(typical.path))
+    check_one_depth({str(file.path): file.dtype.name for file in files})
     height, width = config.size or (height, width)
     given_offset = _given_dark_offset(options)
     exposures, unit_seconds = _exposures(files, kept, options)

@@ -98,8 +98,6 @@ class Review:
                 f"{self._saturated} of {self._seen} stack(s) reach the largest value of their "
                 "type, so some pixels may be saturated."
             )
-        if {"uint8", "uint16"} <= {file.dtype.name for file in self._files}:
-            yield "Some files have 8 bits and others 16. Their values are not brought to one scale."
 
 
 def _listed(frames: Sequence[int]) -> str:
