@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from activeimg.data import Data, data_path
-from activeimg.errors import UserError, suggestion
+from activeimg.errors import UserError
 from activeimg.runs.config import Config
 from activeimg.runs.learner_settings import LEARNERS
+from activeimg.runs.mistakes import explain
 from activeimg.tasks.own_settings import place_own_files
 from activeimg.tasks.preset_files import PRESET_FOLDER, check_preset_or_file, preset_names
 from activeimg.tasks.settings import POLICIES
@@ -52,6 +53,7 @@ def load_config(
     if data is not None:
         changes["data.path"] = data_path(data)
     layers += [nest(key, value) for key, value in changes.items()]
+    layers = [_without_empty_sections(layer) for layer in layers]
 
     policy = _last(layers, "policy", "adaptive")
     # A stored configuration names another policy's learner under by_policy.
@@ -102,9 +104,41 @@ def validate(settings: Settings) -> Config:
 def check_settings(kind: type[Checked], settings: Settings) -> Checked:
     """Check settings, and explain the first mistake."""
     try:
-        return kind.model_validate(settings)
+        return kind.model_validate(without_empty(kind, settings))
     except ValidationError as error:
-        raise UserError(_explain(error.errors()[0], dotted_keys(kind))) from None
+        raise UserError(explain(error.errors(), dotted_keys(kind))) from None
+
+
+def without_empty(kind: Any, value: Any) -> Any:
+    """Leave out each section or list that holds nothing, as when its lines are commented out.
+
+    YAML reads those as null. Where `kind` gives null a meaning of its own, it stays.
+    """
+    if not isinstance(value, dict):
+        return value
+    if section := _section(kind):
+        kinds = {key: field.annotation for key, field in section.model_fields.items()}
+    else:
+        kinds = dict.fromkeys(value, get_args(kind)[1]) if get_origin(kind) is dict else {}
+
+    def is_many(kind: Any) -> bool:
+        return get_origin(kind) in (dict, tuple) or (kind is not None and _section(kind) is kind)
+
+    return {
+        key: without_empty(kinds.get(key), x)
+        for key, x in value.items()
+        if x is not None or not is_many(kinds.get(key))
+    }
+
+
+def _without_empty_sections(layer: Settings) -> Settings:
+    """Before layers merge, so that an empty section keeps the values of the preset."""
+    special: Settings = {
+        key: without_empty(dict[str, Config], layer[key]) if layer[key] is not None else {}
+        for key in ("by_policy", "by_learner")
+        if key in layer
+    }
+    return without_empty(Config, layer | special)
 
 
 def parse_yaml(text: str | bytes, origin: object) -> Any:
@@ -185,28 +219,16 @@ def merge(base: Settings, changes: Settings) -> Settings:
     return merged
 
 
-def _explain(error: Mapping[str, Any], keys: list[str]) -> str:
-    path = [str(part) for part in error["loc"]]
-    if error["type"] == "extra_forbidden":
-        key = ".".join(path)
-        elsewhere = [known for known in keys if known.endswith(f".{path[-1]}")]
-        hint = f" Did you mean '{elsewhere[0]}'?" if elsewhere else suggestion(key, keys)
-        siblings = [known for known in keys if known.split(".")[:-1] == path[:-1]]
-        return f"Unknown setting '{key}'." + (hint or f" Use one of {', '.join(siblings)}.")
-    while len(path) > 1 and ".".join(path) not in keys:
-        path.pop()
-    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    if not path:
-        return f"{problem}."
-    value = "wrong" if isinstance(error["input"], dict) else repr(error["input"])
-    return f"{'.'.join(path)} is {value}: {problem}."
-
-
 def dotted_keys(section: type[BaseModel], prefix: str = "") -> list[str]:
     keys = []
     for name, field in section.model_fields.items():
         keys.append(prefix + name)
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, BaseModel):
-                keys += dotted_keys(kind, f"{prefix}{name}.")
+        if inner := _section(field.annotation):
+            keys += dotted_keys(inner, f"{prefix}{name}.")
     return keys
+
+
+def _section(kind: Any) -> type[BaseModel] | None:
+    """The section that a type is, or may be."""
+    kinds = () if get_origin(kind) is dict else (kind, *get_args(kind))
+    return next((x for x in kinds if isinstance(x, type) and issubclass(x, BaseModel)), None)
