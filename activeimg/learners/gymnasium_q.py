@@ -6,6 +6,8 @@ from typing import Any
 
 import gymnasium
 import torch
+from gymnasium import spaces
+from gymnasium.wrappers import FlattenObservation, TimeLimit
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -13,6 +15,7 @@ from activeimg.agents.agent import Agent, predicting
 from activeimg.agents.control import control_agent
 from activeimg.episodes.gym_adapter import GymEnvironment
 from activeimg.episodes.loop import rollout
+from activeimg.errors import UserError
 from activeimg.learners.base import Metrics
 from activeimg.learners.batches import derive_seed
 from activeimg.learners.control_q import ControlQ
@@ -30,6 +33,8 @@ DEFAULTS = {
     "dqn": {"updates": 4, "replay_batch": 128, "target_rate": 0.03, "exploring_share": 0.2},
 }
 VALIDATION_EPISODES = 30
+MAX_EPISODE_STEPS = 1000
+COUNTABLE = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Tuple
 NO_BATCH = torch.zeros(1), torch.zeros(1)
 NO_DATA = DataSummary(shape=(1, 1, 1), classes=("none",), mean=(0,), std=(1,))
 
@@ -40,6 +45,8 @@ class GymnasiumQ(ControlQ):
     Args:
         environment: A registered name, or a function that makes one.
         overrides: Settings by dotted key. `training.batch_size` copies are played at once.
+        max_episode_steps: Where every episode is cut short. None is the environment's own time
+            limit or, without one, 1,000 steps.
     """
 
     headline = "return"
@@ -48,13 +55,19 @@ class GymnasiumQ(ControlQ):
         self,
         environment: str | Callable[[], gymnasium.Env],
         overrides: Mapping[str, Any] | None = None,
+        max_episode_steps: int | None = None,
     ) -> None:
-        self._source = environment
+        if max_episode_steps is not None and not (
+            isinstance(max_episode_steps, int) and max_episode_steps > 0
+        ):
+            raise UserError(f"max_episode_steps is {max_episode_steps!r}. Give a count above 0.")
+        self._source, self._max_episode_steps = environment, max_episode_steps
         config = load_config(load_config(Config(), overrides=DEFAULTS), overrides=overrides)
         super().__init__(config, NO_DATA)
         # A function cannot be stored, so `load_from_checkpoint` must be given it again.
         self.hparams.clear()
-        self.hparams.update(overrides=self.config.model_dump(mode="json"))
+        settings = self.config.model_dump(mode="json")
+        self.hparams.update(overrides=settings, max_episode_steps=max_episode_steps)
         if isinstance(environment, str):
             self.hparams.update(environment=environment)
         self._hparams_name = None
@@ -80,14 +93,29 @@ class GymnasiumQ(ControlQ):
         with predicting(self.agent):
             while not all(environment.returns):
                 rollout(self.agent, environment)
+        for copy in environment.copies:
+            copy.close()
         return [totals[0] for totals in environment.returns]
 
     def _open(self, count: int, seed: int) -> GymEnvironment:
-        source = self._source
-        copies = [
-            gymnasium.make(source) if isinstance(source, str) else source() for _ in range(count)
-        ]
-        return GymEnvironment(copies, self.config.budget, seed)
+        return GymEnvironment([self._make() for _ in range(count)], self.config.budget, seed)
+
+    def _make(self) -> gymnasium.Env:
+        """One copy, whose every episode ends: a greedy policy may never reach a goal."""
+        source, limit = self._source, self._max_episode_steps
+        if isinstance(source, str):
+            copy = gymnasium.make(source, max_episode_steps=limit)
+        else:
+            copy = source() if limit is None else TimeLimit(source(), limit)
+        if not _has_time_limit(copy):
+            copy = TimeLimit(copy, MAX_EPISODE_STEPS)
+        return FlattenObservation(copy) if isinstance(copy.observation_space, COUNTABLE) else copy
+
+
+def _has_time_limit(environment: gymnasium.Env) -> bool:
+    if not isinstance(environment, gymnasium.Wrapper):
+        return False
+    return isinstance(environment, TimeLimit) or _has_time_limit(environment.env)
 
 
 class _GymTask(Task):

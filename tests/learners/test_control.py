@@ -108,20 +108,22 @@ class Screen(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.half, frames = self.np_random.integers(2), np.zeros((84, 84, 4), np.uint8)
-        frames[42 * self.half :][:42] = 255
-        self.frames = frames if self.observation_space.shape[2] == 4 else frames.transpose(2, 0, 1)
+        shape = self.observation_space.shape
+        self.half, self.frames = self.np_random.integers(2), np.zeros(shape, np.uint8)
+        self.frames.swapaxes(0, shape.index(84))[42 * self.half :][:42] = 255
         return self.frames, {}
 
     def step(self, action):
         return self.frames, float(action == 5 + self.half), True, False, {}
 
 
-@pytest.mark.parametrize("shape", [(84, 84, 4), (4, 84, 84)])
-def test_the_network_takes_ataris_frames(shape):
+@pytest.mark.parametrize(
+    ("shape", "planes"), [((84, 84, 4), 4), ((4, 84, 84), 4), ((84, 84), 1), ((2, 84, 84, 3), 6)]
+)
+def test_the_network_takes_ataris_frames(shape, planes):
     sizes = {"agent": {"width": 16, "channels": 8}, "dqn": {"updates": 1, "replay_batch": 16}}
     learner = fitted(activeimg.GymnasiumQ(lambda: Screen(shape), sizes), 100)
-    assert learner.agent.memory.body[0].weight.shape[1:] == (4, 8, 8)
+    assert learner.agent.memory.body[0].weight.shape[1:] == (planes, 8, 8)
     assert learner.returns(10) == [1] * 10
 
 
@@ -130,6 +132,46 @@ def test_its_checkpoint_opens_with_its_settings(tmp_path):
     learner.trainer.save_checkpoint(tmp_path / "pole.ckpt")
     opened = activeimg.GymnasiumQ.load_from_checkpoint(tmp_path / "pole.ckpt", weights_only=True)
     assert opened.returns(3) == learner.returns(3)
+
+
+class Endless(gymnasium.Env):
+    """Pays one for each step."""
+
+    action_space = observation_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 1, 1.0, False, False, {}
+
+
+@pytest.mark.parametrize(
+    ("make", "limit", "steps"),
+    [
+        (Endless, None, 1000),
+        (Endless, 7, 7),
+        (lambda: gymnasium.Wrapper(gymnasium.wrappers.TimeLimit(Endless(), 1010)), None, 1010),
+    ],
+)
+def test_every_episode_ends(make, limit, steps):
+    learner = activeimg.GymnasiumQ(make, {"agent.width": 8}, max_episode_steps=limit)
+    assert learner.returns(2) == [steps] * 2
+
+
+def test_cliff_walking_is_cut_short_in_training_validation_and_after_loading(tmp_path):
+    learner = activeimg.GymnasiumQ("CliffWalking-v1", {"agent.width": 8}, max_episode_steps=6)
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = lightning.Trainer(max_steps=4, val_check_interval=4, accelerator="cpu", **quiet)
+    trainer.fit(learner)
+    played = learner.task.training_environment(torch.zeros(1))
+    assert {len(totals) for totals in played.returns} == {2}
+    assert not learner.memory.state_dict()["rows"]["ends"].any()  # the goal is 13 steps away
+    assert -600 <= trainer.callback_metrics["val/return"] <= -6
+    trainer.save_checkpoint(tmp_path / "cliff.ckpt")
+    opened = activeimg.GymnasiumQ.load_from_checkpoint(tmp_path / "cliff.ckpt", weights_only=True)
+    assert opened.returns(2) == learner.returns(2)
 
 
 def test_continuous_actions_are_refused():
