@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +28,9 @@ from activeimg.runs.folder import RunFolder
 from activeimg.runs.ranks import is_writer, under_torchrun
 
 VALIDATIONS = 5
+NO_KERNELS = ("no kernel image", "invalid device function")  # as CUDA and ROCm say it
+
+log = logging.getLogger(__name__)
 
 
 def fit(
@@ -84,7 +88,32 @@ def choose_device(config: Config) -> Literal["cpu", "cuda"]:
             f"training.devices is {settings.devices}, but torch finds "
             f"{torch.cuda.device_count()} GPU(s). Lower it, or set training.device to cpu."
         )
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    if not torch.cuda.is_available():
+        return "cpu"
+    if _has_kernels(int(os.environ.get("LOCAL_RANK", 0)) if settings.devices > 1 else 0):
+        return "cuda"
+    if settings.device == "cuda" or settings.devices > 1:  # ranks must not choose differently
+        raise UserError(
+            "This build of torch cannot run on this GPU. Install one that can, from "
+            "pytorch.org/get-started, or set training.device to cpu."
+        )
+    return "cpu"
+
+
+@cache
+def _has_kernels(index: int) -> bool:
+    """A GPU that is too old or too new for this torch counts as available until a kernel runs."""
+    try:
+        torch.ones(1, device=f"cuda:{index}").item()
+    except RuntimeError as error:
+        if not any(words in str(error) for words in NO_KERNELS):
+            raise
+        name = torch.cuda.get_device_name(index)
+        log.warning(
+            "torch %s has no kernels for the %s, so it is not used.", torch.__version__, name
+        )
+        return False
+    return True
 
 
 def choose_precision(settings: TrainingConfig, device: str) -> Literal["32-true", "bf16-mixed"]:

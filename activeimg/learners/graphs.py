@@ -30,7 +30,8 @@ class CudaGraphs:
         """Record `work` without running it. Returns its replay, and the tensors that this fills."""
         graph = torch.cuda.CUDAGraph()
         graph.register_generator_state(generator)  # so that a replay reads its current seed
-        with torch.cuda.graph(graph):
+        # In the default mode, a loader's thread that pins memory meanwhile would spoil the capture.
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
             result = work()
         return graph.replay, result
 

@@ -55,7 +55,7 @@ def _channel_shares(channels: int, wavelengths_nm: Sequence[float], device: torc
     if channels == 1:
         return torch.ones(len(wavelengths_nm), 1, device=device)
     shares = [np.interp(wavelengths_nm, BLUE_GREEN_RED_NM, x) for x in np.eye(3)[::-1]]
-    return torch.tensor(np.stack(shares, 1), device=device)
+    return torch.tensor(np.stack(shares, 1, dtype=np.float32), device=device)  # MPS has no float64
 
 
 def _blur(maps: Tensor, side: int) -> Tensor:

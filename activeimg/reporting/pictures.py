@@ -32,6 +32,7 @@ def led_colours(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each distinct place (P, 2), and the mixed colour of its LEDs (P, 3), from 0 to 1."""
     places, place_of = np.unique(led_places(leds), axis=0, return_inverse=True)
+    place_of = place_of.ravel()  # numpy 2.0.0 alone gives it a second axis
     hues = [np.interp(wavelengths_nm, list(HUES), x) for x in zip(*HUES.values(), strict=True)]
     light = np.zeros((len(places), 3))
     np.add.at(light, place_of, weights[:, None] * np.transpose(hues)[leds.colours])
