@@ -53,11 +53,12 @@ class AsyncActorCritic(ActorCritic):
         while len(self._busy) == len(self.workers):
             self._collect()
         worker = next(x for x in self.workers if x not in self._busy)
+        # The shared rates and schedule change before the worker starts, so one worker repeats.
+        cast(Any, self.optimizers()).step()  # it has no gradient, but Lightning counts it
+        self.schedule.advance()
         with suppress(OSError):  # a dead worker is reported when it is next waited for
             worker.send((images.numpy(), labels.numpy(), self.next_seed()))
         self._busy.append(worker)
-        cast(Any, self.optimizers()).step()  # it has no gradient, but Lightning counts it
-        self.schedule.advance()
         self.report_if_due(len(labels))
 
     def on_validation_start(self) -> None:
@@ -66,6 +67,10 @@ class AsyncActorCritic(ActorCritic):
     def on_train_batch_end(self, *_: Any) -> None:
         if self.trainer.global_step == self.trainer.max_steps:
             self._finish_batches()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._finish_batches()  # it holds the shared tensors themselves, which must now keep still
+        super().on_save_checkpoint(checkpoint)
 
     def on_train_end(self) -> None:
         self._finish_batches()

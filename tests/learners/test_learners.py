@@ -60,14 +60,19 @@ def interrupt(monkeypatch):
     return at
 
 
-@pytest.mark.parametrize("learner", ["ppo", "dqn", "alphazero", "offline", "endoscope"])
-def test_a_run_resumes_exactly(learner, interrupt, marked_folder, tmp_path):
-    overrides = {**SHORT, "seed": 1, "training.checkpoint_seconds": 0, "stop.rule": "learned"}
+@pytest.mark.parametrize(
+    ("learner", "seed"), [*((x, 0) for x in (*LEARNERS, "endoscope", "leds")), ("dqn", 1)]
+)
+def test_a_run_resumes_exactly(learner, seed, interrupt, marked_folder, bar_folder, tmp_path):
+    overrides = {**SHORT, "seed": seed, "training.checkpoint_seconds": 0, "stop.rule": "learned"}
+    overrides["a3c.workers"] = 1  # several race by design
     job = {"config": "images", "data": marked_folder, "learner": learner}
     if learner == "endoscope":
         del overrides["stop.rule"]
         overrides |= {"data.synthetic_count": 405, "dqn.updates": 2, "budget": 8}
         job = {"config": "endoscope"}
+    if learner == "leds":
+        job = {"config": led_config(augment__led_shift_mm=0.2), "data": bar_folder}
 
     def attempt(name):
         return activeimg.train(**job, out=tmp_path / name, overrides=overrides, resume=True).folder
