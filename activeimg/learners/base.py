@@ -70,6 +70,7 @@ class Learner(LightningModule):
             self.build_training_parts()
         self.schedule = Schedule()
         self.register_buffer("all_finite", torch.tensor(True), persistent=False)
+        self._labels_valid: Tensor | bool = True  # DDP would overwrite a buffer with rank 0's
         self.history: list[dict[str, float]] = []
         self.fitted_on: LightningDataModule | None = None
         self.batches_seen = self.current_pass = 0
@@ -232,7 +233,9 @@ class Learner(LightningModule):
         self._metric_sums = state["metric_sums"]
 
     def check_finite(self) -> None:
-        """Raise if any loss so far, or any weight, is infinite or not a number."""
+        """Raise if any loss so far, or any weight, is not finite, or any label was no class."""
+        if not self._labels_valid:
+            raise self._label_error("A training batch has others")
         if not (self.all_finite and all(weight.isfinite().all() for weight in self.parameters())):
             raise DivergenceError(
                 f"The loss became non-finite by step {self.global_step}, so training stopped. "
@@ -241,13 +244,29 @@ class Learner(LightningModule):
             )
 
     def unpack(self, batch: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """A batch's images and checked labels."""
-        labels, classes = batch[1].long(), len(self.task.summary.classes)
-        if labels.shape != batch[0].shape[:1]:
-            raise UserError(f"Expected one class index per image, got shape {tuple(labels.shape)}.")
-        if labels.is_cpu and not 0 <= labels.min() <= labels.max() < classes:
-            raise UserError(f"Labels must run from 0 to {classes - 1}, one for each class name.")
+        """A batch's images, and its labels as checked int64 class indices."""
+        given = batch[1] if isinstance(batch, Sequence) and len(batch) > 1 else None
+        if not isinstance(given, Tensor) or given.is_complex():
+            raise self._label_error("Each batch must be a pair of tensors: images, then labels")
+        if given.shape != batch[0].shape[:1]:
+            raise self._label_error(
+                f"Expected one class index per image, got shape {tuple(given.shape)}. "
+                "For one-hot labels, pass labels.argmax(1)"
+            )
+        labels = given.long().clamp(0, len(self.task.summary.classes) - 1)
+        # Only floats lose anything as int64, and torch cannot compare it with uint16.
+        valid = labels == (given if given.is_floating_point() else given.long())
+        if not valid.is_cpu and self._trainer is not None and self.trainer.training:
+            self._labels_valid &= valid.all()  # read at the next report, so that no step waits
+        elif not valid.all():
+            raise self._label_error(f"One is {given[int(valid.int().argmin())].item():g}")
         return batch[0], labels
+
+    def _label_error(self, finding: str) -> UserError:
+        last = len(self.task.summary.classes) - 1
+        return UserError(
+            f"Labels must be whole numbers from 0 to {last}, one for each class name. {finding}."
+        )
 
     def report_if_due(self, batch_size: int) -> None:
         is_due = self.batches_seen % REPORT_EVERY == 0 or self.trainer.is_last_batch
@@ -278,12 +297,14 @@ class Learner(LightningModule):
 
     def _log_scores(self, batch: Sequence[Tensor], batch_idx: int, split: str) -> None:
         loader = self.trainer.val_dataloaders if split == "val" else self.trainer.test_dataloaders
+        batch = self.unpack(batch)
         real = unrepeated(loader, batch_idx, len(batch[1]))
         if 0 < real < len(batch[1]):
-            batch = [part[:real] for part in batch[:2]]
+            batch = [part[:real] for part in batch]
         # Every rank logs, if only with no weight, since the ranks then combine their sums.
         # Lightning averages the weights as integers, so they are multiples of the ranks.
         options: dict[str, Any] = {"batch_size": real * self.trainer.world_size, "sync_dist": True}
-        for name, value in self.score(batch, batch_idx).items():
+        number = batch_idx * self.trainer.world_size + self.global_rank  # it seeds the noise
+        for name, value in self.score(batch, number).items():
             value = value.to(self.device)
             self.log(f"{split}/{name}", value, prog_bar=name == self.headline, **options)

@@ -138,6 +138,60 @@ def test_labels_beyond_the_classes_are_named(make_trainer):
         make_trainer(max_epochs=1).fit(ActorCritic(small_config(), summary()), loader)
 
 
+BAD_LABELS = [
+    (torch.tensor([0, 0.9, 1, 2]), "One is 0.9"),
+    (torch.tensor([0, 1, torch.nan, 2]), "One is nan"),
+    (torch.tensor([0, 1, 2, torch.inf]).half(), "One is inf"),
+    (torch.tensor([0, -0.5, 1, 2]).double(), "One is -0.5"),
+    (torch.tensor([0, -100, 1, 2]), "One is -100"),
+    (torch.eye(3)[[0, 1, 2, 0]], "one-hot"),
+    (["a", "b", "c", "a"], "pair of tensors"),
+]
+
+
+@pytest.mark.parametrize(("labels", "finding"), BAD_LABELS)
+def test_labels_that_are_no_class_indices_are_refused(labels, finding, make_trainer):
+    model = ActorCritic(small_config(), summary())
+    loader = DataLoader(list(zip(random_images(4), labels, strict=True)), batch_size=4)
+    for stage in ("fit", "validate", "test"):
+        with pytest.raises(UserError, match=f"whole numbers from 0 to 2.*{finding}"):
+            getattr(make_trainer(max_epochs=1), stage)(model, loader)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.uint16, torch.half, torch.double])
+def test_whole_labels_of_any_type_are_taken(dtype):
+    given = torch.tensor([1, 0, 1])
+    labels = ActorCritic(small_config(), summary()).unpack((random_images(3), given.to(dtype)))[1]
+    torch.testing.assert_close(labels, given)
+
+
+class OnGpu(torch.Tensor):
+    """Claims to be off the host, and counts the times that the host waits for its value."""
+
+    is_cpu, waits = False, 0
+
+    def __bool__(self):
+        OnGpu.waits += 1
+        return super().__bool__()
+
+
+def test_on_a_gpu_bad_labels_stop_the_fit_without_a_wait_in_any_step(make_trainer, tmp_path):
+    class Watched(ActorCritic):
+        def on_after_batch_transfer(self, batch, _):
+            return batch[0], batch[1].as_subclass(OnGpu)
+
+        def update(self, images, labels, generator):
+            assert OnGpu.waits == 0
+            return super().update(images, labels.as_subclass(torch.Tensor), generator)
+
+    labels = torch.tensor([0.5, 7, 1, 2, 0, 1, 2, 0])
+    loader = DataLoader(TensorDataset(random_images(8), labels), batch_size=2)
+    model = Watched(small_config(), summary())
+    with pytest.raises(UserError, match="whole numbers from 0 to 2"):
+        make_trainer(max_epochs=1).fit(model, loader)
+    assert model.batches_seen == 4 and not list(tmp_path.rglob("*.ckpt"))
+
+
 def test_ranks_share_out_each_pass_and_seeds_shuffle_differently():
     def taken(seed, rank, steps):
         batches = TrainingBatches(None, np.arange(24), 4, seed, 3, rank=rank, world_size=2)

@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from lightning.fabric.plugins.environments.lightning import find_free_network_port
-from support import QUICK_FLAGS
+from support import QUICK_FLAGS, led_config
 
 import activeimg
 from activeimg.learners.batches import EvaluationBatches
@@ -33,7 +33,11 @@ def test_ranks_share_a_split_in_equally_many_batches(count, size, ranks):
     assert set(times) in ({1}, {ranks}) and len(times) == count
 
 
-def test_two_ranks_differ_in_what_they_play_and_agree_in_all_else(marked_folder, tmp_path):
+def test_two_ranks_differ_in_what_they_play_and_agree_in_all_else(
+    marked_folder, bar_folder, tmp_path
+):
+    leds = led_config(data__path=bar_folder, augment__led_shift_mm=0.2)
+    (tmp_path / "leds.yaml").write_text(leds.model_dump_json(), encoding="utf-8")
     result = python(SCRIPTS / "two_ranks.py", marked_folder, tmp_path)
     assert result.returncode == 0, result.stderr
     first, second = (torch.load(tmp_path / f"rank{n}.pt", weights_only=True) for n in range(2))
@@ -45,6 +49,13 @@ def test_two_ranks_differ_in_what_they_play_and_agree_in_all_else(marked_folder,
     for scores in first["scores"] + second["scores"]:
         for name in ("accuracy", "loss"):
             assert scores[f"test/{name}"] == pytest.approx(float(first["alone"][name]), abs=1e-5)
+
+    for fit, again in (first["leds"], second["leds"]):
+        torch.testing.assert_close(again, fit, rtol=0, atol=0)
+        torch.testing.assert_close(fit["weights"], first["leds"][0]["weights"], rtol=0, atol=0)
+    for stage in ("train", "validate"):
+        ours, theirs = (torch.cat(rank["leds"][0]["noise"][stage]) for rank in (first, second))
+        assert (ours[:, None] != theirs).flatten(2).any(2).all()
 
 
 def test_train_on_two_devices_resumes_under_torchrun(marked_folder, tmp_path):
