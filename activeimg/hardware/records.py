@@ -1,33 +1,34 @@
 """An acquisition's folder. The log is the record, and results.csv is derived from it."""
 
 import json
+import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
-import tifffile
 
 from activeimg.errors import UserError
-from activeimg.files import LOCK, atomic_path, locked, write_json
+from activeimg.files import LOCK, locked, write_json
+from activeimg.hardware import frame_files
 from activeimg.hardware.calibration import Calibration
+from activeimg.hardware.event_log import CHECKSUM, Event, EventLog, checksum, damaged
 from activeimg.hardware.guard import Exposure, Position
 from activeimg.hardware.protocol import Description, Lighting
+from activeimg.hardware.record_check import check_files
 from activeimg.hardware.rig import Rig
 from activeimg.hardware.scope import ScopeConfig
 from activeimg.runs.folder import read_json
 from activeimg.runs.resolve import check_settings
 from activeimg.runs.run import Run
 
-FORMAT_VERSION = 1
-
-Event = dict[str, Any]
+FORMAT_VERSION = 2
 
 
 class Record:
@@ -40,7 +41,10 @@ class Record:
         self.calibration = self.path / "calibration.npz"
         self.results = self.path / "results.csv"
         self.unreadable = self.path / "unreadable.csv"
-        self._stream: TextIO | None = None
+
+    @cached_property
+    def _log(self) -> EventLog:
+        return EventLog(self.log, self.id, self.read_manifest()["format_version"] > 1)
 
     @cached_property
     def id(self) -> str:
@@ -64,62 +68,58 @@ class Record:
                 f"{self.path} already holds a record, and none is ever overwritten. "
                 "Choose another --out, or continue it with --resume."
             )
-        is_taken = any(file.name != LOCK for file in self.path.iterdir())
-        if is_taken and not self.manifest.exists():
+        if resume and (self.manifest.exists() or self.log.exists()):
+            self._check_whole()
+        elif any(file.name != LOCK for file in self.path.iterdir()):
             raise UserError(f"{self.path} is not an empty folder. Choose another --out.")
 
     def begin(self, job: Mapping[str, Any], rig: Rig) -> None:
         """Claim the folder or, if it is claimed, check that this is the same job."""
-        lighting = rig.description.lighting
-        sines = None if lighting.sines is None else np.asarray(lighting.sines).tolist()
-        instrument = asdict(rig.description) | {"lighting": asdict(lighting) | {"sines": sines}}
         scope = rig.scope.model_dump(mode="json")
         manifest = {
             "format_version": FORMAT_VERSION,
             **job,
             "scope": scope,
-            "instrument": instrument,
+            "instrument": _as_json(rig.description),
         }
         manifest = json.loads(json.dumps(manifest, default=np.generic.item))
         if self.manifest.exists():
             self._check_same(manifest, job, rig)
         else:
             self.path.mkdir(parents=True, exist_ok=True)
-            write_json(self.manifest, manifest | {"id": uuid.uuid4().hex[:8]})
+            self._write_manifest(manifest | {"id": uuid.uuid4().hex[:8]})
         (self.path / "frames").mkdir(exist_ok=True)
         if rig.calibration is not None and not self.calibration.exists():
             rig.calibration.write(self.calibration)
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
+            if self.log.exists():
+                raise damaged(self.manifest, "is missing")
             raise UserError(f"{self.path} has no record.json. Give the --out of an acquisition.")
         manifest = read_json(self.manifest)
-        if manifest["format_version"] > FORMAT_VERSION:
+        version = manifest.get("format_version") if isinstance(manifest, dict) else None
+        if not isinstance(version, int):
+            raise damaged(self.manifest, "is garbled")
+        if version > FORMAT_VERSION:
             raise UserError(f"{self.path} was written by a later release. Upgrade activeimg.")
+        stated = manifest.pop(CHECKSUM, None)
+        if (stated is not None or version != 1) and stated != checksum(manifest):
+            raise damaged(self.manifest, "has changed since it was written")
+        needed = {"command", "early_stop"} if "run" in manifest else {"command"}
+        if not (needed <= manifest.keys() and re.fullmatch("[0-9a-f]{8}", str(manifest.get("id")))):
+            raise damaged(self.manifest, "is garbled")
         return manifest
 
     def read_rig(self) -> Rig:
         """The instrument as it was, without opening it."""
-        manifest = self.read_manifest()
-        stored = manifest["instrument"]
-        sines = stored["lighting"]["sines"]
-        lighting = Lighting(**stored["lighting"] | {"sines": sines and np.array(sines)})
-        description = Description(
-            **stored | {"frame": tuple(stored["frame"]), "lighting": lighting}
-        )
-        scope = check_settings(ScopeConfig, manifest["scope"])
+        description, scope = self._read_settings()
         calibration = Calibration.read(self.calibration, description) if scope.calibration else None
         return Rig(description, scope, calibration)
 
     def events(self) -> Iterator[Event]:
-        if not self.log.exists():
-            return
-        with self.log.open("rb") as lines:
-            for line in lines:
-                try:
-                    yield json.loads(line)
-                except ValueError:
-                    continue  # cut short by a kill or a full disk; its specimen is done again
+        """All but a line that a kill cut short, whose specimen is done again."""
+        return iter(self._log)
 
     def finished_visits(self) -> Iterator[list[Event]]:
         """Each specimen's events, from its `visit` to its `answer` or `unreadable`."""
@@ -130,17 +130,18 @@ class Record:
                 yield events
 
     def check_acquired_by(self, run: Run) -> None:
+        """Refuse another run's record, and one that is damaged."""
         if self.read_manifest().get("run") != json.loads(json.dumps(run.identity())):
             raise UserError(
                 f"The record in {self.path} was not acquired by the run in {run.folder.path}."
             )
+        if not self._check_whole():
+            raise damaged(self.log, "is empty" if self.log.exists() else "is missing")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Append to the log, and note why the work ended."""
-        with self.log.open("a", encoding="utf-8", newline="\n") as self._stream:
-            if self._stream.tell() and not self._ends_a_line():
-                self._stream.write("\n")
+        with self._log.appending():
             self.write({"event": "start", "time": _now()})
             ending = "finished"
             try:
@@ -152,9 +153,10 @@ class Record:
                 self.write({"event": "end", "time": _now(), "reason": ending})
 
     def write(self, *events: Event) -> None:
-        assert self._stream is not None
-        self._stream.writelines(json.dumps(x, allow_nan=False) + "\n" for x in events)
-        self._stream.flush()
+        self._log.write(*events)
+
+    def sync(self) -> None:
+        self._log.sync()
 
     def new_frames_file(self, key: str) -> str:
         """A name that no earlier attempt at this specimen has used."""
@@ -167,31 +169,54 @@ class Record:
         frames: Sequence[Exposure],
         position: Position | None,
         pixel_um: float | None,
-    ) -> None:
-        """One OME image for each frame, since their sizes differ."""
-        with (
-            atomic_path(self.path / file) as partial,
-            tifffile.TiffWriter(partial, ome=True) as tiff,
-        ):
-            for frame in frames:
-                plane = {"ExposureTime": [frame.light.exposure_ms], "ExposureTimeUnit": ["ms"]}
-                for axis, value in zip("XY", position or (), strict=False):
-                    plane |= {f"Position{axis}": [value], f"Position{axis}Unit": ["µm"]}
-                side_um = pixel_um and pixel_um * frame.region.binning
-                write_ome(tiff, frame.counts, "", side_um, {"Plane": plane})
+    ) -> str:
+        """Save a specimen's frames, and return the file's SHA-256."""
+        self.sync()
+        frame_files.write_frames(self.path / file, frames, position, pixel_um)
+        return frame_files.sha256(self.path / file)
 
     def read_frames(self, file: str) -> list[np.ndarray]:
         """Each (C, rows, columns)."""
+        return frame_files.read_frames(self.path / file)
+
+    def _write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        write_json(self.manifest, {**manifest, CHECKSUM: checksum(manifest)})
+
+    def _check_whole(self) -> int:
+        """Refuse a damaged record. Returns the number of its events."""
+        scope = self._read_settings()[1]
+        events = check_files(self._log, self.results)
+        if events and scope.calibration and not self.calibration.exists():
+            raise damaged(self.calibration, "is missing")
+        return events
+
+    def _read_settings(self) -> tuple[Description, ScopeConfig]:
+        """With today's defaults for whatever an earlier release did not store."""
+        manifest = self.read_manifest()
         try:
-            with tifffile.TiffFile(self.path / file) as tiff:
-                pages = [page.asarray() for page in tiff.pages]
-        except (OSError, ValueError) as error:
-            raise UserError(f"Cannot read {self.path / file} ({error}). Restore it.") from error
-        return [np.atleast_3d(page).transpose(2, 0, 1) for page in pages]
+            stored = manifest["instrument"]
+            sines = stored["lighting"]["sines"]
+            lighting = Lighting(**stored["lighting"] | {"sines": sines and np.array(sines)})
+            description = Description(
+                **stored | {"frame": tuple(stored["frame"]), "lighting": lighting}
+            )
+            return description, check_settings(ScopeConfig, manifest["scope"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(self.manifest, f"is garbled ({error})") from error
 
     def _check_same(self, manifest: Mapping[str, Any], job: Mapping[str, Any], rig: Rig) -> None:
         """Limits, time-outs and ports may change: they may be why the job stopped."""
-        before = self.read_manifest()
+        stored, (description, scope) = self.read_manifest(), self._read_settings()
+        limit = rig.description.lighting.max_total_level
+        learns_limit = (
+            limit is not None and "max_total_level" not in stored["instrument"]["lighting"]
+        )
+        if learns_limit:  # format 1 had none, and replaying a dimmed pattern needs it
+            description = replace(
+                description, lighting=replace(description.lighting, max_total_level=limit)
+            )
+        settings = {"instrument": _as_json(description), "scope": scope.model_dump(mode="json")}
+        before = json.loads(json.dumps(stored | settings, default=np.generic.item))
         changed = [
             key for key in (*job, "explore", "instrument") if before.get(key) != manifest.get(key)
         ]
@@ -212,24 +237,16 @@ class Record:
                 f"The record in {self.path} began with another {changed[0]}. Resume it as it "
                 "began, or choose another --out."
             )
-
-    def _ends_a_line(self) -> bool:
-        with self.log.open("rb") as file:
-            file.seek(-1, 2)
-            return file.read() == b"\n"
+        if learns_limit:
+            self._write_manifest(stored | {"instrument": before["instrument"]})
 
 
-def write_ome(
-    tiff: tifffile.TiffWriter, frames: np.ndarray, axes: str, pixel_um: float | None, notes: Event
-) -> None:
-    """Add (..., C, H, W) frames as one image. `axes` names the leading ones."""
-    is_colour = frames.shape[-3] == 3
-    sizes = {"PhysicalSizeX": pixel_um, "PhysicalSizeY": pixel_um} if pixel_um else {}
-    tiff.write(
-        np.moveaxis(frames, -3, -1) if is_colour else frames[..., 0, :, :],
-        photometric="rgb" if is_colour else "minisblack",
-        metadata={"axes": axes + ("YXS" if is_colour else "YX"), **sizes, **notes},
-    )
+def _as_json(description: Description) -> dict[str, Any]:
+    lighting = description.lighting
+    sines = None if lighting.sines is None else np.asarray(lighting.sines).tolist()
+    stored = asdict(description) | {"lighting": asdict(lighting) | {"sines": sines}}
+    del stored["is_demo"]
+    return stored
 
 
 def _now() -> str:

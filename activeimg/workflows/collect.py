@@ -14,6 +14,7 @@ import tifffile
 
 from activeimg.errors import UnreadableError, UserError
 from activeimg.files import atomic_path
+from activeimg.hardware.frame_files import write_ome
 from activeimg.hardware.opening import (
     Model,
     Positions,
@@ -23,7 +24,7 @@ from activeimg.hardware.opening import (
     settings_of,
 )
 from activeimg.hardware.protocol import Instrument
-from activeimg.hardware.records import Record, write_ome
+from activeimg.hardware.records import Record
 from activeimg.hardware.rig import LedRig, Rig
 from activeimg.hardware.scope import Scope, load_scope
 from activeimg.hardware.sites import Detector

@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 
 import numpy as np
 import ome_types
@@ -15,6 +14,7 @@ from activeimg import Site, UserError
 from activeimg.cli.main import main
 from activeimg.hardware.led_map import match_leds
 from activeimg.hardware.protocol import Description, Lighting, Region
+from activeimg.hardware.records import Record
 from activeimg.hardware.scope import ScopeLedsConfig
 from activeimg.tasks.led_layout import simulated_array
 
@@ -133,9 +133,10 @@ def test_the_record_holds_valid_frames_and_each_step(marked_run, marked_folder, 
     assert "Belief" in capsys.readouterr().err
 
 
-def test_replay_notices_other_frames_and_another_run(led_run, marked_run, tmp_path):
+def test_replay_notices_other_frames_and_another_run(led_run, marked_run, tmp_path, monkeypatch):
     activeimg.acquire(led_run, scope="virtual", data=BARS[:3], out=tmp_path)
-    shutil.copy(tmp_path / "frames" / "000001.ome.tif", tmp_path / "frames" / "000000.ome.tif")
+    read = Record.read_frames
+    monkeypatch.setattr(Record, "read_frames", lambda x, file: read(x, file.replace("0.", "1.")))
     assert activeimg.replay(led_run, tmp_path) == {"n": 3, "different": ["0"]}
     assert main(["replay", str(led_run.folder.path), str(tmp_path)]) == 1
     with pytest.raises(UserError, match="not acquired by"):
