@@ -162,8 +162,9 @@ def test_acquire_and_collect_work_as_without_a_limit(led_run, tmp_path):
     assert activeimg.replay(led_run, limited) == {"n": 6, "different": []}
     for before, after in zip(events(free, "frame"), events(limited, "frame"), strict=True):
         assert sum(after["levels"].values()) <= 200 < sum(before["levels"].values())
-        assert after["dose"] == pytest.approx(before["dose"])
-    totals = [activeimg.collect(led_run, dose=100, **job(str(x), x)) for x in (None, 200)]
-    assert totals[1]["dose"] == pytest.approx(totals[0]["dose"])
-    assert {max(x["levels"].values()) for x in events(tmp_path / "200", "frame")} == {200}
-    assert totals[1]["unreadable"] == 0
+        assert after["frame_dose"] == pytest.approx(before["frame_dose"])
+    for limit in (None, 200):
+        assert activeimg.collect(led_run, dose=100, **job(str(limit), limit))["unreadable"] == 0
+    before, after = (events(tmp_path / name, "frame") for name in ("None", "200"))
+    assert {max(x["levels"].values()) for x in after} == {200}
+    assert [x["frame_dose"] for x in after] == pytest.approx([x["frame_dose"] for x in before])
