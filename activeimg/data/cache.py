@@ -22,10 +22,13 @@ import platformdirs
 from activeimg.data.specimens import Preprocessing, Specimens
 from activeimg.errors import UserError
 from activeimg.files import atomic_path, write_json
+from activeimg.memory import check_memory, free_addresses
 
 # Raise this when a change to a reader or generator changes the pixels or the index.
 FORMAT_VERSION = 2
 ABANDONED_AFTER_SECONDS = 24 * 3600
+COPIES_WHILE_READING = 6
+FEWER_OR_SMALLER = "Use fewer images or a lower data.size, or more memory."
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ def cached(
     for candidate in entry.parent.glob(f"{entry.name.rpartition('-')[0]}-*"):
         try:
             specimens = _open(candidate)
+        except UserError:
+            raise
         except (OSError, ValueError, EOFError):  # damaged, as by a disk cleaner
             _remove(candidate)
             continue
@@ -135,8 +140,12 @@ def publish(partial: Path, entry: Path) -> None:
 
 
 def _store(contents: Contents, entry: Path) -> None:
-    samples = len(contents.names) * math.prod(contents.preprocessing.shape)
-    check_free_space(samples * np.dtype(contents.preprocessing.dtype).itemsize, "The images")
+    image = (
+        math.prod(contents.preprocessing.shape) * np.dtype(contents.preprocessing.dtype).itemsize
+    )
+    check_free_space(len(contents.names) * image, "The images")
+    check_memory(COPIES_WHILE_READING * image, "Reading one image", FEWER_OR_SMALLER)
+    _check_mappable(len(contents.names) * image)
     with partial_folder(entry.parent) as partial:
         digests = _write_images(contents, partial / "images.npy")
         index = {
@@ -153,6 +162,11 @@ def _store(contents: Contents, entry: Path) -> None:
         }
         write_json(partial / "index.json", index)
         publish(partial, entry)
+
+
+def _check_mappable(size: int) -> None:
+    fix = f"{FEWER_OR_SMALLER} `ulimit -v` counts mapped files, which `ulimit -d` does not."
+    check_memory(size, "Opening the images", fix, free_addresses())
 
 
 def _write_images(contents: Contents, path: Path) -> list[str]:
@@ -175,6 +189,7 @@ def _write_images(contents: Contents, path: Path) -> list[str]:
 def _open(entry: Path) -> Specimens:
     index = json.loads((entry / "index.json").read_text(encoding="utf-8"))
     groups, official_test = index["groups"], index["official_test"]
+    _check_mappable((entry / "images.npy").stat().st_size)
     return Specimens(
         # Read-only: the system refuses a copy-on-write map that is larger than its memory.
         images=np.load(entry / "images.npy", mmap_mode="r"),
