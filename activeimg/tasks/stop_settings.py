@@ -17,7 +17,7 @@ class StopConfig(Section):
     guarantee: float | None = Field(default=None, ge=0.5, lt=1)
     """The confidence level, such as 0.95, at which that must hold. None only estimates it."""
     sensitivity: float | None = Field(default=None, gt=0, lt=1)
-    """The least share of `sensitivity_class` to find. It is guaranteed instead of `tolerance`."""
+    """The least share of `sensitivity_class` to find. It is guaranteed, beside `tolerance`."""
     sensitivity_class: str | None = Field(default=None, coerce_numbers_to_str=True)
     unit: Literal["auto", "specimen", "patient"] = "auto"
     """What a guarantee takes as independent. `auto` is the patient, where patients are known."""
