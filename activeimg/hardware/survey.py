@@ -135,7 +135,8 @@ class Survey:
                     digest = self.record.write_frames(file, visit.frames, site.position, pixel_um)
                     self.record.write({"event": "saved", "key": key, "sha256": digest})
                 visit.flush()  # last, so that a specimen counts as finished only with its frames
-                self.record.sync()
+                if not guard.scope.virtual:  # whose specimens are quicker than a sync
+                    self.record.sync()
 
     def _search(self, key: str, site: Site, light: Light) -> list[Box]:
         assert self.detector is not None
