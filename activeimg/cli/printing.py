@@ -79,9 +79,9 @@ def _show_totals(totals: Mapping[str, Any]) -> None:
     count, dose = max(totals["n"], 1), totals["dose"]
     print(f"{totals['n']:,} specimens, of which {totals['unreadable']:,} are unreadable")
     print(
-        f"{totals['exposures'] / count:.2f} exposures each. In all, "
-        f"{totals['finding_exposures']:,} found specimens and "
-        f"{totals['checking_exposures']:,} checked the light"
+        f"{totals['exposures'] / count:.2f} exposures each, {totals['exposures']:,} in all: "
+        f"{totals['finding_exposures']:,} for the detector and "
+        f"{totals['checking_exposures']:,} to check the light"
     )
     sent = f", which sent at most {dose / count:,.2f} photons a pixel" if dose else ""
     print(f"{totals['light_ms'] / count:,.1f} ms of light each{sent}")

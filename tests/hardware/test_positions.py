@@ -4,6 +4,7 @@ import pytest
 
 import activeimg
 from activeimg import Site, UserError
+from activeimg.cli.main import main
 from activeimg.hardware.sites import read_sites
 
 FOCUS = "z|Z|z_um|Z (µm)|z [mm]|Z/μm|ZPos|zpos|posZ|Stage Z|ZStage|Z-Position|z1|dz|focus|Focus_um"
@@ -54,3 +55,11 @@ def test_a_focus_is_refused_before_anything_is_written(led_run, tmp_path):
             with pytest.raises(UserError, match=r"focus|\(x, y\)"):
                 command(led_run, scope="virtual", positions=positions, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_the_totals_tell_specimens_from_the_detectors_frames(led_run, tmp_path, capsys):
+    (tmp_path / "two.py").write_text("find = lambda x: [(0, 0, *x.shape)] * 2", encoding="utf-8")
+    options = ["--scope=virtual", "--limit=2", f"--detector={tmp_path / 'two.py'}:find"]
+    assert main(["acquire", str(led_run.folder.path), *options, f"--out={tmp_path / 'out'}"]) == 0
+    printed = capsys.readouterr().out
+    assert printed.startswith("4 specimens") and "2 for the detector" in printed
