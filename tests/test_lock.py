@@ -29,3 +29,9 @@ def test_the_lock_covers_and_satisfies_every_requirement():
             assert versions, f"{requirement.name} is not locked. See CONTRIBUTING.md."
             assert all(x in requirement.specifier for x in versions), requirement
         assert {x.operator for x in requirement.specifier} <= {">=", "!="}, requirement
+
+
+def test_the_readme_and_ci_run_the_same_locked_command():
+    (command,) = (x for x in read("README.md").splitlines() if x.endswith("pytest"))
+    assert "constraints.txt" in command
+    assert f"{command} || exit" in read(".ci/run").splitlines()

@@ -16,7 +16,14 @@ from pydantic import (
 
 from activeimg.errors import UserError
 from activeimg.hardware.driver_settings import IlluminateConfig, MicroManagerConfig
-from activeimg.runs.resolve import check_settings, merge, nest, parse_yaml, place_paths
+from activeimg.runs.resolve import (
+    check_settings,
+    merge,
+    nest,
+    parse_yaml,
+    place_paths,
+    without_empty,
+)
 from activeimg.tasks.preset_files import preset_names
 from activeimg.tasks.section import Section
 
@@ -168,12 +175,11 @@ def _read_file(path: Path) -> dict[str, Any]:
     settings = parse_yaml(path.read_bytes(), path)
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold keys and values, such as 'virtual: {{}}'.")
-    # A section whose keys are all commented out keeps its defaults.
-    settings = {
-        key: {} if value is None and key not in ("calibration", "instrument") else value
-        for key, value in settings.items()
-        if value is not None or key not in ("micro_manager", "illuminate", "light_function")
-    }
+    # An empty section is absent, but a bare `virtual:` still names the only device of its file.
+    has_device = any(settings.get(key) for key in ("micro_manager", "instrument"))
+    if settings.get("virtual", {}) is None and not has_device:
+        settings["virtual"] = {}
+    settings = without_empty(ScopeConfig, settings)
     virtual = settings.get("virtual")
     is_preset = isinstance(virtual, dict) and virtual.get("config") in preset_names()
     place_paths(settings, path.parent, PATH_KEYS if is_preset else (*PATH_KEYS, "virtual.config"))

@@ -100,5 +100,5 @@ def _play(learner: Learner, batches: Batches) -> tuple[Outcomes, np.ndarray | No
     for number, batch in enumerate(batches):
         parts.append(learner.predict_step(batch, number))
         if not isinstance(batch, Tensor) and len(batch) > 1:
-            labels.append(batch[1].numpy(force=True))
+            labels.append(learner.unpack(batch)[1].numpy(force=True))
     return Outcomes.join(parts), np.concatenate(labels) if labels else None

@@ -1,6 +1,7 @@
 """Results as sentences, table rows and CSV."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TextIO
@@ -26,7 +27,10 @@ def write_predictions(rows: Iterable[Mapping[str, Any]], stream: TextIO) -> None
 
 
 def write_rows(rows: Iterable[Iterable[str]], stream: TextIO) -> None:
-    csv.writer(stream, lineterminator="\n").writerows(rows)
+    for row in rows:
+        # Early releases of Python 3.11 and 3.12 quote a return only if lines end in one.
+        csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(row)
+        stream.write(line.getvalue().removesuffix("\r\n") + "\n")
 
 
 def prediction_row(answer: Mapping[str, Any]) -> list[str]:

@@ -22,6 +22,7 @@ from typing import Any
 from activeimg import errors
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
+from activeimg.terminal import plain_notes
 from activeimg.workflows.train import train
 
 MAX_WORKERS = 8  # each holds its own copy of torch
@@ -125,8 +126,6 @@ def _worker() -> Iterator[Callable[..., None]]:
 
 def _serve(level: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too, and ends this
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(level)
     jobs: queue.SimpleQueue[str] = queue.SimpleQueue()
 
     def read() -> None:
@@ -142,7 +141,8 @@ def _serve(level: int) -> None:
         settings, out, options = json.loads(jobs.get())
         failure = None
         try:
-            train(Config.model_validate(settings), out=out, **options)
+            with plain_notes(level):
+                train(Config.model_validate(settings), out=out, **options)
         except (errors.UserError, errors.WorkerError, OSError) as error:
             failure = type(error).__name__, str(error)
         print(ANSWER + json.dumps(failure))

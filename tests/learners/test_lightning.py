@@ -150,12 +150,16 @@ BAD_LABELS = [
 
 
 @pytest.mark.parametrize(("labels", "finding"), BAD_LABELS)
-def test_labels_that_are_no_class_indices_are_refused(labels, finding, make_trainer):
+def test_labels_that_are_no_class_indices_are_refused(labels, finding, make_trainer, tmp_path):
     model = ActorCritic(small_config(), summary())
     loader = DataLoader(list(zip(random_images(4), labels, strict=True)), batch_size=4)
     for stage in ("fit", "validate", "test"):
         with pytest.raises(UserError, match=f"whole numbers from 0 to 2.*{finding}"):
             getattr(make_trainer(max_epochs=1), stage)(model, loader)
+    for loaders in ({"data": loader}, {"validation": loader}):
+        with pytest.raises(UserError, match=finding):
+            activeimg.save_run(tmp_path / "run", model, **loaders)
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.uint16, torch.half, torch.double])

@@ -86,7 +86,7 @@ def test_an_empty_section_of_a_scope_file_is_absent(tmp_path):
     file, device = tmp_path / "scope.yaml", "micro_manager:\n  config: my.cfg\n"
     file.write_text(device, encoding="utf-8")
     expected = load_scope(file)
-    empty = (f"{key}:" for key in sections(ScopeConfig) if key not in ("virtual", "micro_manager"))
+    empty = (f"{key}:" for key in sections(ScopeConfig) if key != "micro_manager")
     for text in ("  presets:", "  ignore_shutters:", *empty):
         file.write_text(device + text, encoding="utf-8")
         assert load_scope(file) == expected, text

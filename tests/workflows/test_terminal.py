@@ -19,7 +19,7 @@ import activeimg
 from activeimg.cli.main import main
 from activeimg.terminal import guarded, plain_notes
 
-NAMES = ("a\x1b]0;title\x07", "b\x1b[41m\x9b2J\x08\u202e")
+NAMES = ("a\x1b]0;title\x07", "b\x1b[41m\x9b2J\x08\r\u202e.")
 RICH_CODES = re.compile(r"\x1b\[(?!41m)[\d;?]*[mhlAK]|\r")
 
 
@@ -85,7 +85,9 @@ def test_no_command_sends_a_names_control_characters_to_the_terminal(hostile, tm
 def test_piped_data_keeps_its_names(hostile):
     data, run = hostile
     files = {str(file) for file in data.rglob("*.png")}
-    rows = csv.DictReader(io.StringIO(call("predict", run, data, stream=io.StringIO)[1]))
+    rows = csv.DictReader(
+        io.StringIO(call("predict", run, data, stream=io.StringIO)[1], newline="")
+    )
     assert {row["file"] for row in rows} == files
     printed = call("predict", run, data, "--json")[1]
     assert {row["file"] for row in json.loads(printed)["predictions"]} == files
