@@ -80,7 +80,7 @@ class PatchTask(LookingTask):
         if not isinstance(images, StoredFields):
             return super().training_environment(images, labels, generator)
         changes = draw_changes(images.shape, self.config.augment, generator, images.device)
-        return self.environment(images.for_training(*changes), labels, generator)
+        return self.environment(images.changed(*changes), labels, generator)
 
     def new_agent(self) -> Agent:
         agent = super().new_agent()

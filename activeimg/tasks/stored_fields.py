@@ -30,7 +30,6 @@ class StoredFields:
         self.shape = torch.Size((len(rows), *images.shape[1:]))
         self.maps: Tensor | None = None
         self.gain: Tensor | None = None
-        self.is_revisited = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -40,10 +39,10 @@ class StoredFields:
         is_cpu = torch.device(device).type == "cpu"
         return self if is_cpu else torch.from_numpy(self.images[self.rows]).to(device)
 
-    def for_training(self, maps: Tensor | None, gain: Tensor | None) -> "StoredFields":
+    def changed(self, maps: Tensor | None, gain: Tensor | None) -> "StoredFields":
         """With the results of `draw_changes`."""
         fields = copy.copy(self)
-        fields.maps, fields.gain, fields.is_revisited = maps, gain, True
+        fields.maps, fields.gain = maps, gain
         return fields
 
     def read(self, corners: Tensor, side: int) -> Tensor:
@@ -60,7 +59,7 @@ class StoredFields:
     def preview(self, size: tuple[int, int]) -> Tensor:
         """(B, C, *size). A warp applies to a finer binning, not to every pixel."""
         fine = size if self.maps is None else (OVERSAMPLING * size[0], OVERSAMPLING * size[1])
-        if self.is_revisited and not self.images.flags.writeable:
+        if not self.images.flags.writeable:
             view = _KeptViews.of(self.images, fine).take(self.images, self.rows)
         else:
             view = torch.stack([_view(self.images, row, fine) for row in self.rows])
@@ -90,7 +89,7 @@ class StoredFields:
 
 
 class _KeptViews:
-    """Binned fields in a temporary file, so that training reads every pixel only once."""
+    """Binned fields in a temporary file, so that every pixel is read only once."""
 
     _by_images: ClassVar[dict[tuple[int, tuple[int, int]], "_KeptViews"]] = {}
 

@@ -73,6 +73,7 @@ PLAIN = {
     "subtypes": lambda c, n: f"{('BNE', 'SNE')[n % 2] if c else 'BA'}_{n}",
     "two days": lambda c, n: f"IMG_2015061{n % 2}_1147{n:02}",
     "batches": lambda c, n: f"batch{n % 2}/{n}",
+    "two sides": lambda c, n: f"{('left', 'right')[n % 2]}/{n}",
     "old splits": lambda c, n: f"{('train', 'test')[n % 2]}_{n}",
     "hashes": lambda c, n: digest(c, n),
     "short hashes": lambda c, n: digest(c, n)[:8],
