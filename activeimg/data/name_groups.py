@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 
 from activeimg.data.config import DataConfig
 from activeimg.data.given_splits import SPLITS, stated_split
-from activeimg.data.name_parts import CONTAINERS, Part, cut_names
+from activeimg.data.name_parts import CONTAINERS, Part, cut_names, holds_images
 from activeimg.data.specimens import Grouping, Specimens
 
 INDIVISIBLE = ("patient", "slide", "well")
 LARGEST_SHARE = 0.75  # of a class in one group, which leaves the other splits next to nothing
+SLIDES_OF_A_PATIENT = 5  # seldom more
 GROUPS_FOR_FOLDS = 6  # half of them in one fold still leaves one for each other split
 
 
@@ -82,7 +83,10 @@ class _Tree:
                     reach[label] < self.needed or n > LARGEST_SHARE * self.class_sizes[label]
                     for label, n in count.items()
                 ) and not (are_many and group.is_certain)
-                must_divide = not group.depth or is_coarse or self._straddles(group.members)
+                is_spare = not (count or group.is_certain)  # held out, so it serves no split
+                must_divide = (
+                    not group.depth or is_coarse or is_spare or self._straddles(group.members)
+                )
                 finer += self._divide(group) if must_divide else [group]
             if finer == groups:
                 return groups
@@ -123,8 +127,9 @@ class _Tree:
             return [group if group.depth or not kinds & set(CONTAINERS) else whole]
         kinds = {part.kind for part in self.parts[members[0]][:depth]}
         is_certain = group.is_certain or bool(kinds & set(CONTAINERS))
-        if not is_certain:
-            self._pass_over_counter(members, depth)
+        if not is_certain and self._is_out_of_place(members, depth):
+            for member in members:
+                self.parts[member].append(self.parts[member].pop(depth))
         children = [Group(x, depth + 1) for x in self._by_part(members, depth)]
         shared = [child for child in children if self.is_shared(child)]
         if is_certain:
@@ -166,17 +171,24 @@ class _Tree:
         pairs = {(self.labels[member], x[0].key) for member, x in zip(members, parts, strict=True)}
         return len(pairs) == len({label for label, _ in pairs})
 
-    def _pass_over_counter(self, members: list[int], depth: int) -> None:
-        """Put a running number last, so that `0001_Smith` and `0002_Smith` begin alike."""
+    def _is_out_of_place(self, members: list[int], depth: int) -> bool:
+        """Whether this part is narrower than what follows it, or cuts across that."""
         rests = [self.parts[member][depth:] for member in members]
-        if not all(len(x) > 1 and x[1].kind in ("id", "word") for x in rests):
-            return
-        numbers = {
-            (self.labels[member], x[0].key) for member, x in zip(members, rests, strict=True)
-        }
-        if len(numbers) == len(members) >= 2 * len({x[1].key for x in rests}) >= 2 * self.needed:
-            for member in members:
-                self.parts[member].append(self.parts[member].pop(depth))
+        if not all(len(x) > 1 and not holds_images(x[0]) for x in rests):
+            return False
+        firsts, seconds = ({x[n].key for x in rests} for n in (0, 1))
+        crosses = len({(x[0].key, x[1].key) for x in rests}) > len(seconds) >= self.needed
+        if not crosses or any(x[1].kind in ("crop", "copy") for x in rests):
+            return False
+        is_batch = all(x[0].kind == "batch" for x in rests)
+        if all(holds_images(x[1]) for x in rests):  # 002_slide17, but not 4711_slide2
+            counts = all(map(str.isdigit, firsts)) and min(map(int, firsts)) <= 1
+            return is_batch or (counts and len(seconds) > SLIDES_OF_A_PATIENT)
+        if len(firsts) < self.needed and all(len(x) > 2 for x in rests):  # left_4711_02
+            are_two_words = len(firsts) == 2 and all(x[0].kind == "word" for x in rests)
+            return (is_batch or are_two_words) and not self._straddles(members)
+        numbers = {(self.labels[i], x[0].key) for i, x in zip(members, rests, strict=True)}
+        return len(numbers) == len(members) >= 2 * len(seconds)  # 0001_Smith, 0002_Smith
 
     def _common_depth(self, group: Group) -> int | None:
         """How many leading parts all its names share. None if they are all the same."""

@@ -10,18 +10,23 @@ from activeimg.data.labelling import folded
 
 GAP = r"[\W_]*"
 LETTER = r"[^\W\d_]"
-ID = rf"(?!s\b|s_){GAP}(?:(?:id|no|nr|num|number){GAP})?(?:[a-z]{{0,2}}\d+|[a-z](?!{LETTER}))"
+# As in slide_7, slide-no-B12 or slideA, but not slides.
+ID = (
+    rf"{GAP}(?:(?:id|no|nr|num|number){GAP})?"
+    rf"(?:[a-z]{{0,2}}\d+|(?:(?<!{LETTER})[a-z]|(?-i:(?<![A-Z])[A-Z]))(?!{LETTER}))"
+)
 KINDS = {
     # Forms whose pieces mean nothing apart.
     "hash": r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{12,}",
     "batch": r"(?:img_?)?(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?!\d)"
-    r"|\d\d[-.:]\d\d[-.:]\d\d(?![-.]?\d)"
+    r"|\d\d[-.:]\d\d[-.:]\d\d(?![-.]?\d)|(?<![a-z\d])\d+x(?![a-z\d])"
     rf"|(?:batch|part|chunk|shard|fold|set|day|run|exp|experiment|session|class|label){ID}",
-    "patient": rf"(?:patient|subject|donor|case|participant|animal|mouse|pat|pt|subj?){ID}"
+    "patient": rf"(?:patient|subject|donor|case|participant|animal|mouse){ID}"
+    rf"|(?:pat|pt|subj?){GAP}\d+"
     r"|tcga-\w\w-[a-z\d]{4}",
     "slide": rf"(?:slide|wsi){ID}",
     "well": rf"well{ID}|(?:[a-p]\d\d|r\d+c\d+)(?={GAP}[sf]\d)",
-    "plate": rf"plate{ID}",
+    "plate": rf"plate(?!{GAP}[a-p]\d\d{GAP}[sf]\d){ID}",
     "image": r"(?:image|img|im|dscn?|photo|picture|pic|scan|snap|field|fov|frame|sample|specimen)"
     rf"{GAP}\d+",
     "crop": rf"(?:cell|tile|crop|patch|roi|slice){GAP}\d+|x{GAP}\d+{GAP}y{GAP}\d+",
@@ -91,20 +96,20 @@ def _widest_first(parts: list[Part]) -> list[Part]:
     """Names mostly run from wide to narrow. Known words put `cell4_patient12` in that order."""
     if len(parts) < 2:
         return parts
-    has_container = any(map(_is_container, parts))
+    has_container = any(map(holds_images, parts))
 
     def ranks() -> Iterator[int]:
         rank = AS_WRITTEN
         for part in parts:
             if part.kind == "crop" or (part.kind == "image" and has_container):
                 rank = WITHIN
-            elif part.kind == "image" or _is_container(part):
+            elif part.kind == "image" or holds_images(part):
                 rank = AS_WRITTEN
             yield {"patient": WIDEST, "copy": LAST}.get(part.kind, rank)
 
     return [part for _, part in sorted(zip(ranks(), parts, strict=True), key=lambda x: x[0])]
 
 
-def _is_container(part: Part) -> bool:
+def holds_images(part: Part) -> bool:
     """P12 is a patient, plate or position. In lower case it is as often a patch or a plane."""
     return part.kind in CONTAINERS or (part.kind == "id" and part.text[0] == "P")

@@ -41,6 +41,7 @@ GROUPED = {
     "nlm": lambda g, n: f"C{g}{('P1thinF', 'AP2_ThinF')[n % 2]}_IMG_20150619_11475{n}a_cell_{n}",
     "tcga": lambda g, n: f"TCGA-A{g % 2}-A0S{chr(65 + g)}-01Z-00-DX{n % 2}_{n}",
     "crops": lambda g, n: f"IMG_{g:04}_crop{n}",
+    "patches": lambda g, n: f"slides/{g}_patch{n}",
     "tiles": lambda g, n: f"IMG_{g:04}_tile_{n // 2}_{n % 2}",
     "places": lambda g, n: f"{g}_x{n // 2 * 128}_y{n % 2 * 128}",
     "exported": lambda g, n: f"smear-{g}_jpg.rf.{digest(g, n)}",
@@ -54,9 +55,14 @@ GROUPED = {
     "slide last": lambda g, n: f"img{n}_slide{g}",
     "letter last": lambda g, n: f"cell{n}_P{g}",
     "counter first": lambda g, n: f"{g * 6 + n:04}_{SURNAMES[g]}",
+    "counter and slide": lambda g, n: f"{n:03}_slide{g}",
+    "day first": lambda g, n: f"day{n % 3}/P{g}_{n}",
+    "objective first": lambda g, n: f"{(40, 100)[n % 2]}x/{SURNAMES[g]}_{n}",
+    "side first": lambda g, n: f"{('left', 'right')[n % 2]}_{4711 + g}_{n}",
     "date first": lambda g, n: f"2024-03-0{n + 1}_mouse{g}",
     "hash": lambda g, n: f"{digest(g)}_{n}",
 }
+NEED_MANY = ("counter first", "counter and slide", "day first", "objective first", "side first")
 PLAIN = {
     "numbers": lambda c, n: f"{n}",
     "img": lambda c, n: f"img_{n:03}",
@@ -66,6 +72,7 @@ PLAIN = {
     "class number": lambda c, n: f"{c}_{n}",
     "class number last": lambda c, n: f"img_{n}_{c}",
     "brackets": lambda c, n: f"Blood cell ({n})",
+    "path": lambda c, n: f"cases/path_{n}",
     "sample": lambda c, n: f"sample_{n}",
     "one each": lambda c, n: f"patient{2 * n + c}",
     "two cameras": lambda c, n: f"{('IMG_', 'DSC')[n % 2]}{n:04}",
@@ -127,7 +134,7 @@ def test_plain_names_are_split_by_image(style):
 
 
 @given(
-    st.sampled_from(sorted(set(GROUPED) - {"counter first", "two plates"})),
+    st.sampled_from(sorted(set(GROUPED) - {*NEED_MANY, "two plates"})),
     st.lists(st.integers(2, 6), min_size=3, max_size=16),
     st.booleans(),
 )
@@ -202,6 +209,30 @@ def test_given_splits_may_number_their_images_afresh_or_share_a_plate():
     wells = [(g % 2, f"plate{g // 2}_{'AB'[x == 'test']}{g:02}_s{n}") for x, g, n in places]
     for rows in (afresh, wells):
         assert not leaks(named(rows, splits), truth)
+
+
+WORDS = ("patient", "slide", "img", "cell", "aug", "P", "A01", "s", "0", "1", "٣", "é", "_", "/")
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 1), st.lists(st.sampled_from(WORDS), max_size=6).map("".join)),
+        min_size=1,
+        max_size=30,
+        unique=True,
+    ),
+    st.randoms(use_true_random=False),
+)
+def test_any_names_give_the_same_groups_in_any_order(rows, random):
+    first, second = named(rows), named(random.sample(rows, len(rows)))
+    groups = [dict(zip(x.names, x.groups or (), strict=False)) for x in (first, second)]
+    assert groups[0] == groups[1]
+
+
+def test_a_prefix_does_not_make_a_given_test_split_one_group():
+    places = list(product(("train", "test"), range(12), range(3)))
+    rows = [(g % 2, f"{x}-{g}_jpg.rf.{digest(x, g, n)}") for x, g, n in places]
+    assert len(set(named(rows, [x for x, _, _ in places]).groups)) == 24
 
 
 @pytest.mark.parametrize("layout", ["folders", "table", "stacks", "frames"])
