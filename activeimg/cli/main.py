@@ -12,6 +12,7 @@ import activeimg
 from activeimg.cli import printing
 from activeimg.cli.parser import parse
 from activeimg.errors import DeviceError, LightMayBeOnError, UserError, WorkerError
+from activeimg.memory import refusing_excess
 from activeimg.terminal import guarded, plain_notes, show_traceback
 
 FAILED = 1
@@ -30,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = parse(sys.argv[1:] if arguments is None else arguments)
         command, as_json = options.pop("command"), options.pop("json", False)
-        with plain_notes():  # standard output carries the result alone
+        with plain_notes(), refusing_excess():  # standard output carries the result alone
             result = getattr(activeimg, command)(**options)
         if command == "train" and not import_module("activeimg.runs.ranks").is_writer(
             result.config

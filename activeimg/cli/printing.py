@@ -68,7 +68,6 @@ def _show_data(found: Mapping[str, Any]) -> None:
     for note in found["notes"]:
         print(note)
     if found["classes"]:
-        print(f"Patients: {found['groups'] or 'not known, so the split is by image'}")
         _show_table(("Class", "Specimens"), ((k, f"{n:,}") for k, n in found["classes"].items()))
     if ignored := found["ignored"]:
         more = ", …" if len(ignored) > IGNORED_SHOWN else ""

@@ -1,4 +1,4 @@
-"""Choose a batch size that fits in memory, by measuring what one episode takes."""
+"""Size the training: a batch that fits in memory, and bounded work on large images."""
 
 import logging
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from activeimg.runs.config import Config
 COPIES_OF_WEIGHTS = 7  # with gradients, the optimiser's moments and workspace, and a checkpoint
 COPIES_OF_IMAGES = 5  # as floats, while they are warped and measured
 COPIES_OF_ACTIVATIONS = 2  # the backward pass makes a gradient for each
+SMALLEST_BATCH = 8
 SHARE_OF_FREE = 0.6
 SHARE_OF_MACHINE = 0.25  # `compare` trains several runs at once
 SMALLER_IMAGES = "Lower data.size, budget or the number of LEDs, or use more memory."
@@ -36,8 +37,31 @@ def settle_batch_size(config: Config, data: TrainingData, chosen: int | None = N
     if size == asked:
         return config
     log.info("%s takes batches of %d, as %d would not fit in memory.", config.policy, size, asked)
-    data.config = data.config.changed(training={"batch_size": size})
-    return config.changed(training={"batch_size": size})
+    return _changed(config, data, batch_size=size)
+
+
+def limit_pixels(config: Config, data: TrainingData) -> Config:
+    """Apply `training.max_pixels`. Smaller batches keep up the number of steps."""
+    settings = config.training
+    if settings.max_pixels is None:
+        return config
+    planned = settings.episodes_on(data.training_count)
+    episodes = max(1, settings.max_pixels // data.task.full_samples)
+    if episodes >= planned:
+        return config
+    size = min(settings.batch_size, max(SMALLEST_BATCH, settings.batch_size * episodes // planned))
+    log.info(
+        "%s plays %s episodes, not %s, on images so large. Raise training.max_pixels for more.",
+        config.policy,
+        f"{episodes:,}",
+        f"{planned:,}",
+    )
+    return _changed(config, data, episodes=episodes, batch_size=size)
+
+
+def _changed(config: Config, data: TrainingData, **training: int) -> Config:
+    data.config = data.config.changed(training=training)
+    return config.changed(training=training)
 
 
 def _fitting_size(config: Config, data: TrainingData) -> int:

@@ -24,6 +24,8 @@ class TrainingConfig(Section):
     """How many episodes `train` plays in all."""
     max_epochs: PositiveInt | None = None
     """Caps `episodes` at this many passes over the training split."""
+    max_pixels: PositiveInt | None = None
+    """Caps `episodes` at so many pixels of whole specimens. Batches shrink in proportion."""
     batch_size: int = Field(default=256, ge=1, le=65_536)
     learning_rate: PositiveFloat = 3e-3
     """The peak rate of AdamW, which trains the heads, tables and biases."""

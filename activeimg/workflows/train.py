@@ -10,6 +10,7 @@ from activeimg.data import Data
 from activeimg.data.folders import check_outside_data
 from activeimg.errors import UserError
 from activeimg.files import locked
+from activeimg.memory import refusing_excess
 from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder, with_logged_data
 from activeimg.runs.ranks import is_writer, with_launched_devices
@@ -70,6 +71,7 @@ def train(
         return _train(config, home, check_destination(home, config, resume, overwrite))
 
 
+@refusing_excess()
 def _train(config: Config, home: RunFolder, begun: RunFolder | None) -> "Run":
     """`begun` holds the run to continue: `home`, or its replacement."""
     writes = is_writer(config)
@@ -82,6 +84,7 @@ def _train(config: Config, home: RunFolder, begun: RunFolder | None) -> "Run":
     from activeimg.learners.datamodule import SpecimenDataModule
     from activeimg.learners.fitting import choose_device, fit
     from activeimg.learners.saving import check_stop_settings, finish_run
+    from activeimg.learners.sizing import limit_pixels, settle_batch_size
     from activeimg.reporting.wandb_logging import log_run, wandb_logger
     from activeimg.runs.run import load_run
 
@@ -90,7 +93,9 @@ def _train(config: Config, home: RunFolder, begun: RunFolder | None) -> "Run":
     datamodule = new_data(config)
     specimens = datamodule if isinstance(datamodule, SpecimenDataModule) else None
     check_stop_settings(config, specimens)
-    settled = settle_light(begun.with_choices(config) if begun else config, datamodule)
+    settled = limit_pixels(begun.with_choices(config) if begun else config, datamodule)
+    batch_size = begun.read_manifest().get("batch_size") if begun else None
+    settled = settle_light(settle_batch_size(settled, datamodule, batch_size), datamodule)
     model = new_learner(settled, datamodule.task.summary)
     folder = _claim(home, begun, config, datamodule.split_record()) if writes else begun or home
     if begun and begun.is_finished:
@@ -102,7 +107,8 @@ def _train(config: Config, home: RunFolder, begun: RunFolder | None) -> "Run":
         return load_run(home.path, allow_import=True)  # its settings are the caller's own
 
     if writes:
-        folder.note({"light": settled.light.model_dump(mode="json")})
+        light, batch_size = settled.light.model_dump(mode="json"), settled.training.batch_size
+        folder.note({"light": light, "batch_size": batch_size})
         for note in specimens.specimens.notes if specimens else ():
             log.info(note)
         log.info("%s reads %s.", config.policy, model.task.describe())

@@ -89,3 +89,12 @@ def test_detail_of_one_pixel_is_learned_under_the_default_preset(tmp_path):
     data, overrides = (images.astype(np.uint8), labels), {**QUICK, "training.episodes": 1600}
     run = activeimg.train("images", data=data, out=tmp_path, overrides=overrides)
     assert activeimg.evaluate(run)["accuracy"] == 1
+
+
+def test_full_keeps_within_its_pixels_in_as_many_steps(marked_folder, tmp_path):
+    overrides = {**QUICK, "training.max_pixels": 80 * 20 * 30}
+    run = activeimg.train(
+        "images", data=marked_folder, out=tmp_path, policy="full", overrides=overrides
+    )
+    assert run.folder.read_manifest()["batch_size"] == 8
+    assert run.folder.metrics.read_text().splitlines()[-1].startswith("10,")

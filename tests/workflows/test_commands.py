@@ -48,7 +48,7 @@ def test_inspect_describes_the_data_and_draws_it(run, marked_folder, tmp_path):
     assert (found["n"], found["shape"], found["groups"]) == (180, [3, 20, 30], None)
     assert found["classes"] == dict.fromkeys(MARK_CLASSES, 60)
     assert Image.open(tmp_path / "sheet.png").width > 500
-    assert "Patients: 60" in run("inspect", marked_folder, "--data.group_pattern", r"([0-9]+)\.")
+    assert "60 patients" in run("inspect", marked_folder, "--data.group_pattern", r"([0-9]+)\.")
 
 
 def test_evaluate_and_predict_tell_the_same_story(run, marked_run, marked_folder):

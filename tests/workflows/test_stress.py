@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -109,3 +110,38 @@ def test_a_setting_past_its_limit_is_refused_within_little_memory(
     status, message = suffer(job, more_memory=500 * 2**20)
     assert (status, limit in message) == (2, True), message
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.parametrize(
+    ("job", "setting"),
+    [
+        ("demo --data.synthetic_count 1000000000", "data.synthetic_count"),
+        ("signpost --data.synthetic_count 100000000", "data.synthetic_count"),
+        ("images --data {} --agent.width 8192", "agent.width"),
+        ("images --data {} --data.size 20000", "smaller images|data.size"),
+        ("images --data {} --learner dqn --dqn.replay_megabytes 50000", "memory"),
+    ],
+)
+def test_what_cannot_fit_in_memory_is_refused(job, setting, suffer, marked_folder, tmp_path):
+    arguments = [marked_folder if word == "{}" else word for word in job.split()]
+    status, message = suffer(["train", *arguments, "--out", tmp_path], more_memory=500 * 2**20)
+    assert (status, bool(re.search(setting, message))) == (2, True), message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--training.batch_size 65536 --training.episodes 1",
+        "--policy full --data.size 320 --training.batch_size 256 --training.episodes 1",
+    ],
+)
+def test_batches_shrink_to_fit_in_memory(flags, suffer, marked_folder, tmp_path):
+    job = ["train", "images", "--data", marked_folder, "--out", tmp_path, *flags.split()]
+    status, message = suffer(job, more_memory=500 * 2**20)
+    assert status == 0, message
+    size = json.loads((tmp_path / "run.json").read_text())["batch_size"]
+    assert f"takes batches of {size}," in message
+    # With more memory, it is still the same run.
+    assert f"takes batches of {size}," in suffer([*job, "--resume"])[1]
