@@ -31,7 +31,7 @@ def mean_of(values: np.ndarray, strata: np.ndarray | None = None) -> float:
 def accuracy_interval(
     correct: np.ndarray, groups: Groups = None, strata: np.ndarray | None = None
 ) -> Interval:
-    """For the mean of flags. For one seed's independent ones, it is Clopper and Pearson's."""
+    """For the mean of flags or of shares. For independent flags, it is Clopper and Pearson's."""
     weights, mean = _weights(correct, strata), mean_of(correct, strata)
     margins = _Sample(weights, groups).margins(_over_seeds(correct))
     return _around(mean, *np.hypot(margins, _luck(correct, weights, TAIL)))
@@ -126,7 +126,7 @@ class _Sample:
         seen = max(left_out @ left_out / max(residuals @ residuals, 1e-24), 1)
         erring = np.average(self._by_unit(1 - values).clip(max=1), weights=units**2)
         # The second count takes over where a few patients carry nearly all the variance.
-        freedom = erring * min(_effective_count(units) - 1, 2 * (_effective_count(units**2) - 1))
+        freedom = erring * min(_effective_count(units) - 1, 1.5 * (_effective_count(units**2) - 1))
         doubt = (stdtrit(max(freedom, 0.1), self.tail) / ndtri(self.tail)) ** 2
         return float(seen * min(doubt, most_doubt))
 
@@ -166,16 +166,18 @@ class _Sample:
 def _luck(values: np.ndarray, weights: np.ndarray, tail: float) -> np.ndarray:
     """Student's margins, below and above, for the mean over seeds.
 
-    They add to other margins in squares (Banerjee 1961). Welch's rule misses with few seeds.
+    They add to other margins in squares. Welch's narrower rule misses too often with few seeds.
     """
     means = np.atleast_2d(values) @ weights
     seeds, mean = len(means), means.mean()
     if np.ptp(means) < 1e-12:
         return np.zeros(2)
-    margin = -stdtrit(seeds - 1, tail) * means.std(ddof=1) / seeds**0.5
-    # Near 0 or 1, luck has a long tail on one side, which log odds follow.
-    ends = expit(logit(mean) + np.array([-margin, margin]) / (mean * (1 - mean)))
-    return np.maximum(abs(ends - mean), margin)
+    student = -stdtrit(seeds - 1, tail)
+    # Near 0 or 1, luck has a long tail on one side. This is Cox's margin for a log-normal mean.
+    spread = logit((means + weights.min() / 2) / (1 + weights.min())).var(ddof=1)
+    reach = student * (spread / seeds + ((1 - 2 * mean) * spread) ** 2 / (2 * seeds - 2)) ** 0.5
+    ends = expit(logit(mean) + np.array([-reach, reach]))
+    return np.maximum(abs(ends - mean), student * means.std(ddof=1) / seeds**0.5)
 
 
 def _effective_count(weights: np.ndarray) -> float:
