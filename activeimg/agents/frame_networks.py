@@ -15,6 +15,7 @@ from activeimg.precision import full_precision
 
 SUMS = 2
 STACK_SUMS = 4
+DARK_SHARE, BRIGHT_SHARE = 0.25, 0.5  # of a bright-field LED's light
 PATTERN_WIDTH = 32
 MAX_LAYOUT_SIDE = 6
 # Adam moves each weight by about the learning rate. These set how fast that moves a result.
@@ -39,14 +40,41 @@ class FrameScale(nn.Module):
         self.register_buffer("std", std.clone())
         self.floor = read_noise**2 + 0.01
 
-    def forward(self, frames: Tensor, weights: Tensor) -> Tensor:
-        """(B, C, H, W) frames, lit by weights (B, L)."""
+    def forward(self, frames: Tensor, weights: Tensor, mean: Tensor | None = None) -> Tensor:
+        """(B, C, H, W) frames, lit by weights (B, L). `mean` (B, C) replaces the pattern's."""
         with full_precision(frames):
-            mean, std = weights @ self.mean, weights @ self.std
+            mean, std = weights @ self.mean if mean is None else mean, weights @ self.std
         return (frames - mean[:, :, None, None]) * self.factor(mean, std)[:, :, None, None]
 
     def factor(self, mean: Tensor, std: Tensor) -> Tensor:
         return (torch.addcmul(mean.relu(), std, std) + self.floor).rsqrt()
+
+
+class PupilEdge(nn.Module):
+    """Tells from a frame's brightness whether the LEDs at the pupil's edge are inside it.
+
+    A fraction of a millimetre decides that, and the two kinds of frame have little in common.
+
+    Args:
+        at_edge: (L,) bool.
+        light: (L,) electrons a pixel from each LED. For those at the edge, when they are inside.
+    """
+
+    at_edge: Tensor
+    shares: Tensor
+
+    def __init__(self, at_edge: Tensor, light: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("at_edge", at_edge.float())
+        self.register_buffer("shares", torch.stack([light * ~at_edge, light * at_edge], 1))
+
+    def forward(self, levels: Tensor, weights: Tensor) -> Tensor:
+        """(..., 1), 0 for dark field and 1 for bright, from frames' means (..., C)."""
+        with full_precision(levels):
+            steady, possible = (weights @ self.shares).split(1, -1)
+        least = 0.01 * self.shares.max()  # a pattern may have no LED at the edge
+        share = (levels.sum(-1, keepdim=True) - steady) / possible.maximum(least)
+        return ((share - DARK_SHARE) / (BRIGHT_SHARE - DARK_SHARE)).clamp(0, 1)
 
 
 class Blocks(nn.Module):
@@ -77,52 +105,85 @@ class FrameEncoder(nn.Module):
 
     Args:
         codebook: (A, L), where choices are indices.
+        edge: With it, a frame is scaled by its own mean, and its side of the edge counts as part
+            of its pattern. Frames that differ so much need twice the sums.
     """
 
     codebook: Tensor | None
 
-    def __init__(self, scale: FrameScale, blocks: Blocks, codebook: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        scale: FrameScale,
+        blocks: Blocks,
+        codebook: Tensor | None = None,
+        edge: PupilEdge | None = None,
+    ) -> None:
         super().__init__()
-        self.scale, self.blocks = scale, blocks
+        self.scale, self.blocks, self.edge = scale, blocks, edge
+        self.sums, spread = (SUMS, 0.1) if edge is None else (2 * SUMS, 0.2)
         self.register_buffer("codebook", codebook)
         self.embedding = nn.Parameter(torch.randn(len(scale.mean), PATTERN_WIDTH))
         # The first sum starts as a plain one, and the others as contrasts between patterns.
-        self.base_gains = nn.Parameter(torch.eye(SUMS)[0])
-        self.gains = nn.Parameter(0.1 * torch.randn(PATTERN_WIDTH, SUMS) * (1 - torch.eye(SUMS)[0]))
+        first = torch.eye(self.sums)[0]
+        self.base_gains = nn.Parameter(first.clone())
+        self.gains = nn.Parameter(spread * torch.randn(PATTERN_WIDTH, self.sums) * (1 - first))
         # A mark left in each sum tells the reader which patterns it holds.
-        self.marks = nn.Parameter(torch.zeros(PATTERN_WIDTH, SUMS * len(blocks.index)))
+        self.marks = nn.Parameter(torch.zeros(PATTERN_WIDTH, self.sums * len(blocks.index)))
+        if edge is not None:
+            self.bright_embedding = nn.Parameter(torch.randn_like(self.embedding))
 
     def forward(self, choice: Tensor, measurement: Tensor) -> Tensor:
         """(B, sums, values), in blocks."""
         weights = choice if self.codebook is None else self.codebook.index_select(0, choice)
-        pattern = (2 * weights @ self.embedding).tanh()
+        embedded, levels = weights @ self.embedding, None
+        if self.edge is not None:
+            levels = measurement.mean((2, 3))
+            bright = weights * self.edge.at_edge * self.edge(levels, weights)
+            embedded = embedded + bright @ (self.bright_embedding - self.embedding)
+        pattern = (2 * embedded).tanh()
         gains = torch.addmm(self.base_gains, pattern, self.gains)[:, :, None]
-        marks = ((MARK_GAIN * pattern) @ self.marks).unflatten(1, (SUMS, -1))
-        return torch.addcmul(marks, gains, self.blocks(self.scale(measurement, weights))[:, None])
+        marks = ((MARK_GAIN * pattern) @ self.marks).unflatten(1, (self.sums, -1))
+        frames = self.blocks(self.scale(measurement, weights, levels))
+        return torch.addcmul(marks, gains, frames[:, None])
 
 
 class StackEncoder(nn.Module):
-    """Mixes every single-LED frame into a few sums, with weights of either sign."""
+    """Mixes every single-LED frame into a few sums, with weights of either sign.
 
-    def __init__(self, scale: FrameScale, blocks: Blocks) -> None:
+    Args:
+        edge: As in `FrameEncoder`.
+    """
+
+    def __init__(self, scale: FrameScale, blocks: Blocks, edge: PupilEdge | None = None) -> None:
         super().__init__()
-        self.scale, self.blocks = scale, blocks
+        self.scale, self.blocks, self.edge = scale, blocks, edge
+        self.sums = STACK_SUMS if edge is None else 2 * STACK_SUMS
         # Frames that hold mostly noise start with little say.
         signal = (scale.std * scale.factor(scale.mean, scale.std)).square().mean(1) + 1e-6
-        start = signal * (1 + torch.randn(STACK_SUMS, len(signal)))
-        self.gains = nn.Parameter(F.normalize(start, dim=1) / STACK_GAIN)
+
+        def new_gains() -> nn.Parameter:
+            start = signal * (1 + torch.randn(self.sums, len(signal)))
+            return nn.Parameter(F.normalize(start, dim=1) / STACK_GAIN)
+
+        self.gains = new_gains()
+        if edge is not None:
+            self.bright_gains = new_gains()
 
     def forward(self, stacks: Tensor) -> tuple[Tensor, None]:
         """The code (B, sums, values), and no scene."""
+        mean, gains = self.scale.mean[None], self.gains[None]
+        if self.edge is not None:
+            mean, each = stacks.mean((3, 4)), torch.eye(stacks.shape[1], device=stacks.device)
+            bright = self.edge.at_edge * self.edge(mean, each).transpose(1, 2)
+            gains = gains + bright * (self.bright_gains - gains)
         # Scaling the gains instead of the frames spares two passes over the whole stack.
-        mean = self.scale.mean
-        gains = STACK_GAIN * self.gains[:, :, None] * self.scale.factor(mean, self.scale.std)
-        # (sums × C, L × C): no channel is mixed with another
-        mixing = torch.diag_embed(gains).transpose(1, 2).flatten(2).flatten(0, 1)
+        gains = STACK_GAIN * gains[..., None] * self.scale.factor(mean, self.scale.std)[:, None]
+        # (B or 1, sums × C, L × C): no channel is mixed with another
+        mixing = torch.diag_embed(gains).transpose(2, 3).flatten(3).flatten(1, 2)
         with full_precision(stacks):
             sums = torch.bmm(mixing.expand(len(stacks), -1, -1), stacks.flatten(1, 2).flatten(2))
-            sums = sums - mixing @ mean.view(-1, 1)
-        return self.blocks(sums.view(len(stacks), STACK_SUMS, *stacks.shape[2:])), None
+            sums = sums - mixing @ mean.flatten(1)[:, :, None]
+        return self.blocks(sums.view(len(stacks), self.sums, *stacks.shape[2:])), None
 
 
 class FrameCNN(nn.Module):

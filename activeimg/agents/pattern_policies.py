@@ -1,5 +1,8 @@
 """Policies whose action is an LED pattern: L weights that are not negative and sum to one."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +13,9 @@ from activeimg.optics.levels import quantise
 # Logits must part by several units before an LED goes dark, which Adam alone does too slowly.
 TABLE_GAIN = 15.0
 QUERY_GAIN = 3.0
+START_SHARE = 0.95  # of the light, for an LED that an exposure starts from
+# All exposures share the query, which at its usual gain would pull them to one of those LEDs.
+STARTED_QUERY_GAIN = 0.3
 START_SPREAD = 0.1  # nearly uniform, but enough for the exposures to part ways
 
 
@@ -31,12 +37,16 @@ class FixedPatterns(nn.Module):
 
     Args:
         levels: How many brightness levels an LED has, off included.
+        start: The LEDs that the exposures start from, in turn. Without them the light is even.
     """
 
-    def __init__(self, leds: int, looks: int, levels: int) -> None:
+    def __init__(self, leds: int, looks: int, levels: int, start: Sequence[int] = ()) -> None:
         super().__init__()
         self.levels = levels
         self.table = nn.Parameter(START_SPREAD / TABLE_GAIN * torch.randn(looks, leds))
+        lead = math.log(leds * START_SHARE / (1 - START_SHARE))
+        for look in range(looks if start else 0):
+            self.table.data[-1 - look, start[look % len(start)]] += lead / TABLE_GAIN
 
     def logits(self, state: State) -> Tensor:
         """(B, L)."""
@@ -51,13 +61,20 @@ class AdaptivePatterns(FixedPatterns):
     """The fixed sequence, shifted by what has been seen. See `AdaptivePolicy` for arguments."""
 
     def __init__(
-        self, leds: int, looks: int, levels: int, width: int, feature_gradient: float
+        self,
+        leds: int,
+        looks: int,
+        levels: int,
+        width: int,
+        feature_gradient: float,
+        start: Sequence[int] = (),
     ) -> None:
-        super().__init__(leds, looks, levels)
+        super().__init__(leds, looks, levels, start)
+        self.query_gain = STARTED_QUERY_GAIN if start else QUERY_GAIN
         self.feature_gradient = feature_gradient
         self.query = nn.Linear(width, leds, bias=False)
         nn.init.zeros_(self.query.weight)
 
     def logits(self, state: State) -> Tensor:
         features = state.features.detach().lerp(state.features, self.feature_gradient)
-        return super().logits(state) + QUERY_GAIN * self.query(features)
+        return super().logits(state) + self.query_gain * self.query(features)

@@ -7,29 +7,85 @@ import numpy as np
 
 from activeimg.errors import UserError
 from activeimg.hardware.scope import ScopeLedsConfig
-from activeimg.optics.geometry import LedArray, orientation
+from activeimg.optics.geometry import orientation
+from activeimg.optics.pupil_edge import outside_mm, possible_shifts
+from activeimg.tasks.led_layout import led_positions_mm
+from activeimg.tasks.settings import TaskConfig
 
-EDGE_NA = 0.02  # an LED this near the pupil's edge may fall on either side of it
+EDGE_NA = 0.02  # how far off the geometry of measured stacks may be, since it only names LEDs
 MAX_ROTATION_DEG = 8.0
 MIN_PARALLAX = 0.5  # pixels
 UPSAMPLING = 4
 
 
-def check_centre(leds: LedArray, bright: np.ndarray, na: float | None) -> dict[str, Any]:
-    """Compare the LEDs that lit an empty field, (L,) bool, with those that should have."""
-    if leds.sines is None:
-        return {"centre_na": None, "across_the_edge": []}
-    expected = leds.sines[leds.bright_field].mean(0) if na and leds.bright_field.any() else 0
-    # If the array is off to one side, the LEDs on its other side enter the pupil.
-    x, y = expected - leds.sines[bright].mean(0)
-    radii = np.linalg.norm(leds.sines, axis=1)
-    changed = np.flatnonzero(bright != leds.bright_field) if na else np.array([], dtype=int)
-    if wrong := [int(led) for led in changed if abs(radii[led] - na) > EDGE_NA]:
-        raise UserError(
-            f"The LEDs {wrong} are on the wrong side of the pupil, or dead. The array seems off "
-            f"centre by NA ({x:.3f}, {y:.3f}). Check its centring, its distance and optics.na."
+def check_centre(config: TaskConfig, bright: np.ndarray, dark: np.ndarray) -> None:
+    """Refuse an array whose LEDs no shift within the tolerance would put where they were seen.
+
+    Args:
+        bright, dark: (L,) bool, the LEDs seen inside the pupil and outside it. Some are neither.
+    """
+    positions, na = led_positions_mm(config), config.optics.na
+    if positions is None or na is None:
+        return
+    limit = _shift_limit(config, positions)
+    if possible_shifts(positions[bright], positions[dark], na, np.full(3, limit)) is not None:
+        return
+    crossed = np.flatnonzero(np.where(outside_mm(positions, na) <= 0, dark, bright)).tolist()
+    cells = _all_shifts(config, positions, bright, dark)
+    measured = "No shift of the array explains that, so some may be dead or misnumbered"
+    if cells is not None:
+        (x_low, y_low, _), (x_high, y_high, _) = cells.min((0, 1)), cells.max((0, 1))
+        measured = (
+            f"The array is off centre by {x_low:.2f} to {x_high:.2f} mm in x and {y_low:.2f} to "
+            f"{y_high:.2f} mm in y"
         )
-    return {"centre_na": [float(x), float(y)], "across_the_edge": changed.tolist()}
+    retrain = "" if _is_measured(config) else ", or train with a larger augment.led_shift_mm"
+    raise UserError(
+        f"The LEDs {crossed} are on the wrong side of the pupil's edge. {measured}, and the "
+        f"tolerance is {limit:.2g} mm. Centre the array, and check leds.offset_mm, "
+        f"leds.height_mm and optics.na{retrain}."
+    )
+
+
+def describe_centre(config: TaskConfig, bright: np.ndarray) -> dict[str, Any]:
+    """What the LEDs that lit an empty field, (L,) bool, say of an array that `check_centre` passed.
+
+    They change only as one crosses the pupil's edge, so they give a range and no one offset.
+    """
+    positions, na = led_positions_mm(config), config.optics.na
+    if positions is None or na is None:
+        return {"centre_na": None, "shift_range_mm": None, "across_the_edge": []}
+    cells = _all_shifts(config, positions, bright, ~bright)
+    assert cells is not None
+    nearest = np.clip(0, cells[:, 0, :2], cells[:, 1, :2])
+    least = nearest[np.linalg.norm(nearest, axis=1).argmin()]
+    return {
+        "centre_na": (least / positions[:, 2].mean()).tolist(),
+        "shift_range_mm": np.transpose([cells.min((0, 1)), cells.max((0, 1))])[:2].tolist(),
+        "shift_tolerance_mm": _shift_limit(config, positions),
+        "across_the_edge": np.flatnonzero(bright != (outside_mm(positions, na) <= 0)).tolist(),
+    }
+
+
+def _all_shifts(
+    config: TaskConfig, positions: np.ndarray, bright: np.ndarray, dark: np.ndarray
+) -> np.ndarray | None:
+    """However far to the side, at a distance that is within the tolerance."""
+    assert config.optics.na is not None
+    limit = _shift_limit(config, positions)
+    far = max(np.abs(positions).max(), limit)
+    limits = np.array([far, far, limit])
+    return possible_shifts(positions[bright], positions[dark], config.optics.na, limits)
+
+
+def _shift_limit(config: TaskConfig, positions: np.ndarray) -> float:
+    if _is_measured(config):
+        return EDGE_NA * float(positions[:, 2].mean())
+    return config.tolerance.led_shift_mm
+
+
+def _is_measured(config: TaskConfig) -> bool:
+    return config.data.source == "led-stacks"
 
 
 def check_orientation(

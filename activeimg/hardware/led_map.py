@@ -6,6 +6,7 @@ from activeimg.errors import UserError
 from activeimg.hardware.protocol import Lighting
 from activeimg.hardware.scope import ScopeLedsConfig
 from activeimg.optics.geometry import LedArray, orientation
+from activeimg.tasks.led_layout import positions_mm
 from activeimg.tasks.settings import TaskConfig
 
 SAME_COLOUR_NM = 45
@@ -59,15 +60,27 @@ def match_leds(
         )
     if leds.sines is not None and seen is not None:
         errors = np.linalg.norm(leds.sines - seen[lights], axis=1)
-        if errors.max() > settings.tolerance_na or len(set(lights.tolist())) < len(lights):
+        limit, setting = _tolerance_na(config, settings)
+        if errors.max() > limit or len(set(lights.tolist())) < len(lights):
             x, y = leds.sines[errors.argmax()]
             raise UserError(
                 f"The instrument has no light of its own for the run's LED {errors.argmax()}, at "
                 f"NA ({x:.3f}, {y:.3f}): the nearest is {errors.max():.3f} away, and "
-                f"leds.tolerance_na is {settings.tolerance_na:g}. Check the array's distance, or "
-                "train with its geometry."
+                f"{setting} allows {limit:.2g}. Check the array's distance, or train with its "
+                "geometry."
             )
     return lights
+
+
+def _tolerance_na(config: TaskConfig, settings: ScopeLedsConfig) -> tuple[float, str]:
+    """How far a light may be from the LED that it stands for, and the setting that says so."""
+    shift_mm, positions = config.tolerance.led_shift_mm, positions_mm(config.leds)
+    if not shift_mm or positions is None:
+        return settings.tolerance_na, "leds.tolerance_na"
+    # Sideways on two axes, and along the third, which turns only an oblique LED
+    distances = np.linalg.norm(positions, axis=1)
+    turns = (2**0.5 + np.linalg.norm(positions[:, :2], axis=1) / distances) / distances
+    return shift_mm * float(turns.max()), f"the run's augment.led_shift_mm of {shift_mm:g}"
 
 
 def _match_colours(config: TaskConfig, lighting: Lighting) -> np.ndarray:

@@ -44,3 +44,16 @@ def centre(leds: LedArray, brightness: np.ndarray) -> np.ndarray:
     for colour in np.unique(leds.colours):
         chosen[np.where(leds.colours == colour, nearness, -np.inf).argmax()] = True
     return chosen
+
+
+def far_apart(leds: LedArray, among: np.ndarray, count: int) -> list[int]:
+    """Up to `count` of the LEDs `among`, (L,) bool, each the farthest from those before it."""
+    if leds.sines is None:
+        return []
+    chosen: list[int] = []
+    distances = np.where(among, np.inf, -1)
+    while len(chosen) < count and distances.max() > 0:
+        chosen.append(int(distances.argmax()))
+        apart = np.linalg.norm(leds.sines - leds.sines[chosen[-1]], axis=1)
+        distances = np.minimum(distances, apart.round(6))
+    return chosen

@@ -98,7 +98,7 @@ def _resolve(layers: list[Settings], policy: Any, learner: Any) -> Config:
 
 
 def validate(settings: Settings) -> Config:
-    return check_settings(Config, settings)
+    return check_settings(Config, settings).with_tolerance()
 
 
 def check_settings(kind: type[Checked], settings: Settings) -> Checked:

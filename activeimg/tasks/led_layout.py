@@ -13,6 +13,7 @@ from activeimg.optics.geometry import (
     looks_bright_field,
     ring_positions,
 )
+from activeimg.optics.pupil_edge import may_cross
 from activeimg.tasks.led_settings import LedsConfig
 from activeimg.tasks.settings import TaskConfig
 
@@ -49,6 +50,12 @@ def positions_mm(leds: LedsConfig) -> np.ndarray | None:
     )
 
 
+def led_positions_mm(config: TaskConfig) -> np.ndarray | None:
+    """(L, 3), as `positions_mm` with a row for each colour of a position."""
+    positions = positions_mm(config.leds)
+    return None if positions is None else np.tile(positions, (config.led_colours, 1))
+
+
 def simulated_array(config: TaskConfig) -> LedArray:
     positions, na = positions_mm(config.leds), config.optics.na
     if positions is None or na is None or config.optics.pixel_um is None:
@@ -57,6 +64,13 @@ def simulated_array(config: TaskConfig) -> LedArray:
             "and optics.pixel_um. Set them, or use the led-stacks preset for measured stacks."
         )
     return planned_array(config, 0)
+
+
+def crossing_leds(config: TaskConfig) -> np.ndarray:
+    """(L,) bool, the simulated LEDs that a shift within the tolerance may take in or out."""
+    positions, na = led_positions_mm(config), config.optics.na
+    assert positions is not None and na is not None
+    return may_cross(positions, na, config.tolerance.led_shift_mm)
 
 
 def planned_array(config: TaskConfig, usual_count: int) -> LedArray:

@@ -17,6 +17,7 @@ from activeimg.tasks.settings import TaskConfig
 from activeimg.tasks.summary import as_fields
 
 MAX_VALUES_PER_SPECIMEN = 2**26
+OVERDRAW = 1.25  # a fifth of the draws fall on a limit, so that the corners are trained for too
 
 
 class Simulation(nn.Module):
@@ -33,7 +34,7 @@ class Simulation(nn.Module):
 
     def __init__(self, config: TaskConfig, image_shape: tuple[int, int, int]) -> None:
         super().__init__()
-        self.config, self.image_shape = config, image_shape
+        self.config, self.tolerance, self.image_shape = config, config.tolerance, image_shape
         optics, positions = config.optics, positions_mm(config.leds)
         assert positions is not None and optics.na is not None and optics.pixel_um is not None
         if config.specimen.model == "stain" and image_shape[0] not in (1, 3):
@@ -90,8 +91,9 @@ class Simulation(nn.Module):
 
     def _misalignment(self, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
         """The LEDs' directions and the defocus, with the array and the focus out of place."""
-        limits = self.config.augment
+        limits = self.tolerance
         draws = torch.rand(4, generator=generator, device=self.positions_mm.device) * 2 - 1
+        draws = (OVERDRAW * draws).clamp(-1, 1)
         positions = self.positions_mm + limits.led_shift_mm * draws[:3]
         defocus_um = self.microscope.defocus_um + limits.defocus_um * draws[3]
         return F.normalize(positions, dim=1)[:, :2], defocus_um

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from activeimg.errors import UserError
 from activeimg.optics.geometry import LedArray
 from activeimg.sensors.leds import Variation
-from activeimg.tasks.settings import AugmentConfig
+from activeimg.tasks.settings import AugmentConfig, TaskConfig
 
 
 class StackVariation(nn.Module):
@@ -26,10 +26,10 @@ class StackVariation(nn.Module):
     led_orders: Tensor
 
     def __init__(
-        self, limits: AugmentConfig, leds: LedArray, frame: tuple[int, int], simulated: bool
+        self, config: TaskConfig, leds: LedArray, frame: tuple[int, int], simulated: bool
     ) -> None:
         super().__init__()
-        self.limits, self.frame = limits, frame
+        limits, self.tolerance, self.frame = config.augment, config.tolerance, frame
         self.shift = 0.0 if simulated else limits.shift
         symmetries = [(0, 0, 0)] if simulated else _symmetries(limits, frame)
         orders = [np.arange(len(leds)), *(_led_order(leds, *x) for x in symmetries[1:])]
@@ -38,7 +38,7 @@ class StackVariation(nn.Module):
         self.register_buffer("led_orders", torch.tensor(np.array(orders)), persistent=False)
 
     def forward(self, count: int, generator: torch.Generator | None) -> Variation:
-        limits, device = self.limits, self.led_orders.device
+        limits, device = self.tolerance, self.led_orders.device
 
         def uniform(columns: int) -> Tensor:
             return torch.rand(count, columns, generator=generator, device=device) * 2 - 1

@@ -12,11 +12,10 @@ from torch.nn import functional as F
 from activeimg.agents.agent import Agent
 from activeimg.agents.classifiers import LinearClassifier
 from activeimg.agents.frame_networks import (
-    STACK_SUMS,
-    SUMS,
     Blocks,
     FrameEncoder,
     FrameScale,
+    PupilEdge,
     StackEncoder,
     SumMemory,
 )
@@ -27,9 +26,10 @@ from activeimg.episodes.environment import SensorEnvironment
 from activeimg.errors import UserError
 from activeimg.optics.camera import Camera
 from activeimg.optics.levels import drive_levels, quantise
+from activeimg.optics.patterns import far_apart
 from activeimg.sensors.leds import LedSensor
 from activeimg.tasks.base import Task
-from activeimg.tasks.led_layout import measured_array, simulated_array
+from activeimg.tasks.led_layout import crossing_leds, measured_array, simulated_array
 from activeimg.tasks.led_patterns import CLASSICAL, classical_sequence, codebook
 from activeimg.tasks.led_simulation import Simulation
 from activeimg.tasks.led_variation import StackVariation
@@ -45,6 +45,7 @@ class LedTask(Task):
     Attributes:
         simulation: None for measured stacks.
         frame_mean, frame_std: (L, C) electrons under each LED at the full dose, before noise.
+        crossing: (L,) bool, the LEDs that training moves to both sides of the pupil's edge.
         codebook: (A, L), or None where an action is its weights.
     """
 
@@ -64,6 +65,7 @@ class LedTask(Task):
             if brightness.max() <= 0:
                 raise UserError("The stacks hold no light. Check data.stacks.dark_offset.")
             self.leds, self.optics = measured_array(config, files, brightness), "synthesised"
+            self.crossing = np.zeros(count, dtype=bool)
             # Unless the files say how much light was sent, all of the brightest LED's arrived.
             photons = self.dose / float(files.clear_level or brightness.max())
             if files is not summary.preprocessing:
@@ -72,7 +74,8 @@ class LedTask(Task):
             self.leds, self.optics = simulated_array(config), "simulated"
             self.simulation = Simulation(config, summary.shape)
             shape, photons = self.simulation.stack_shape, self.dose
-            frames = summary.frames or _simulated_statistics(summary.sample(), self.simulation)
+            self.crossing = crossing_leds(config)
+            frames = summary.frames or self._simulated_statistics(summary.sample(), self.simulation)
         self.summary = summary.model_copy(update={"frames": frames})
         self.frame_mean, self.frame_std = (
             photons * torch.tensor(x) for x in (frames.mean, frames.std)
@@ -88,9 +91,7 @@ class LedTask(Task):
         self.pattern_names = list(named)
         patterns = self._quantised(np.array(list(named.values()))) if named else None
         self.register_buffer("codebook", patterns, persistent=False)
-        self.variation = StackVariation(
-            config.augment, self.leds, shape[2:], simulated=self.simulation is not None
-        )
+        self.variation = StackVariation(config, self.leds, shape[2:], self.simulation is not None)
 
     @property
     def sensor(self) -> LedSensor:
@@ -146,15 +147,35 @@ class LedTask(Task):
         settings, blocks = self.config.agent, Blocks(self._sensor.shape[1:])
         scale = FrameScale(self.frame_mean, self.frame_std, self.config.camera.read_noise)
         depth, rows, columns = blocks.shape
-        sums = (SUMS if self.looks else STACK_SUMS) * depth, rows, columns
+        edge = self._new_edge()
+        encoder: FrameEncoder | StackEncoder
+        if self.looks:
+            encoder = FrameEncoder(scale, blocks, self.codebook, edge)
+        else:
+            encoder = StackEncoder(scale, blocks, edge)
+        sums = encoder.sums * depth, rows, columns
         return Agent(
-            encoder=FrameEncoder(scale, blocks, self.codebook) if self.looks else None,
+            encoder=encoder if self.looks else None,
             memory=SumMemory(sums, settings.encoder, settings.channels, settings.width, self.looks),
             policy=self._new_policy() if self.looks else None,
             classifier=LinearClassifier(settings.width, len(self.summary.classes)),
-            preview_encoder=None if self.looks else StackEncoder(scale, blocks),
+            preview_encoder=None if self.looks else encoder,
             exit_policy=self._new_exit_policy(),
         )
+
+    @property
+    def _edge_leds(self) -> np.ndarray:
+        """(L,) bool."""
+        assert self.summary.frames is not None
+        return np.isin(np.arange(len(self.leds)), self.summary.frames.edge_leds)
+
+    def _new_edge(self) -> PupilEdge | None:
+        if not self._edge_leds.any():
+            return None
+        at_edge, light = torch.from_numpy(self._edge_leds), self.frame_mean.sum(1)
+        inside = light[torch.from_numpy(self.leds.bright_field) & ~at_edge]
+        usual = inside.mean() if len(inside) else self.dose
+        return PupilEdge(at_edge, torch.where(at_edge, usual, light))
 
     def _new_policy(self) -> nn.Module:
         policy, settings, levels = self.config.policy, self.config.agent, self.config.leds.levels
@@ -162,11 +183,15 @@ class LedTask(Task):
             brightness = self.frame_mean.sum(1).numpy()
             lit = classical_sequence(policy, self.config.light, self.leds, brightness, self.looks)
             return GivenPatterns(self._quantised(lit))
+        # Only light from the pupil's edge shows a phase object's coarse shape. From even light,
+        # all exposures would settle on one such LED, which a shift one way then darkens.
+        is_phase = self.config.specimen.model == "phase"
+        start = far_apart(self.leds, self._edge_leds & is_phase, self.looks)
         if self.codebook is None and policy == "fixed":
-            return FixedPatterns(len(self.leds), self.looks, levels)
+            return FixedPatterns(len(self.leds), self.looks, levels, start)
         if self.codebook is None:
             reading = settings.width, settings.feature_gradient
-            return AdaptivePatterns(len(self.leds), self.looks, levels, *reading)
+            return AdaptivePatterns(len(self.leds), self.looks, levels, *reading, start)
         if policy == "random":
             return RandomPolicy(len(self.codebook))
         # Patterns that share LEDs share what is learned about them.
@@ -188,6 +213,22 @@ class LedTask(Task):
             sensor, stacks, self.looks, labels, self.reward, generator, repeats=True
         )
 
+    def _simulated_statistics(self, images: Tensor, simulation: Simulation) -> FrameStatistics:
+        """As in training: each small group of specimens has a misalignment of its own."""
+        every = 1 + len(images) * math.prod(simulation.stack_shape) // VALUES_FOR_STATISTICS
+        generator = torch.Generator().manual_seed(0)
+        groups = [simulation(group, generator, vary=True) for group in images[::every].split(8)]
+        frames = FrameStatistics.of(torch.cat(groups))
+        # So few draws may not have taken each LED to both sides of the edge.
+        clear = 1 / simulation.stack_shape[1]
+        return frames.model_copy(
+            update={
+                "lowest": tuple(np.where(self.crossing, 0, frames.lowest).tolist()),
+                "highest": tuple(np.where(self.crossing, clear, frames.highest).tolist()),
+                "edge_leds": tuple(np.flatnonzero(self.crossing).tolist()),
+            }
+        )
+
     def _quantised(self, patterns: np.ndarray) -> Tensor:
         return quantise(torch.from_numpy(patterns).float(), self.config.leds.levels)
 
@@ -205,11 +246,3 @@ def _stack_preprocessing(config: TaskConfig, summary: DataSummary) -> Preprocess
     frames, height, width = summary.shape
     leds = frames // 3 if config.camera.colour else frames
     return Preprocessing(channels=frames, height=height, width=width, dtype="float32", leds=leds)
-
-
-def _simulated_statistics(images: Tensor, simulation: Simulation) -> FrameStatistics:
-    """As in training: each small group of specimens has a misalignment of its own."""
-    every = 1 + len(images) * math.prod(simulation.stack_shape) // VALUES_FOR_STATISTICS
-    generator = torch.Generator().manual_seed(0)
-    groups = [simulation(group, generator, vary=True) for group in images[::every].split(8)]
-    return FrameStatistics.of(torch.cat(groups))

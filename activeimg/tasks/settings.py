@@ -1,6 +1,6 @@
 """The settings that define a task. Importing this module does not import torch."""
 
-from typing import Literal, Self, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -87,13 +87,25 @@ class AugmentConfig(Section):
     shear: float = Field(default=0.0, ge=0, le=1)
     flips: bool = False
     """Mirror the specimen. Leave this off where a mirror image has another class."""
-    gain: float = Field(default=0.0, ge=0, lt=1)
-    """As a share of the brightness. Each channel varies by a further half of it."""
-    led_brightness: float = Field(default=0.0, ge=0, lt=1)
+    gain: float | None = Field(default=None, ge=0, lt=1)
+    """As a share of the brightness. Each channel varies by a further half of it.
+
+    For this key and those below, None is that of `TaskConfig.tolerance`.
+    """
+    led_brightness: float | None = Field(default=None, ge=0, lt=1)
     """As a share, drawn for each LED."""
-    led_shift_mm: float = Field(default=0.0, ge=0)
+    led_shift_mm: float | None = Field(default=None, ge=0)
     """Of a simulated LED array, along each axis."""
-    defocus_um: float = Field(default=0.0, ge=0)
+    defocus_um: float | None = Field(default=None, ge=0)
+
+
+class Tolerance(NamedTuple):
+    """The errors of an instrument that a run trains for, named as in `AugmentConfig`."""
+
+    gain: float = 0.0
+    led_brightness: float = 0.0
+    led_shift_mm: float = 0.0
+    defocus_um: float = 0.0
 
 
 class TaskConfig(Section):
@@ -126,6 +138,23 @@ class TaskConfig(Section):
     def led_count(self) -> int | None:
         """The weights in a pattern, where the geometry is known."""
         return self.leds.position_count and self.leds.position_count * self.led_colours
+
+    @property
+    def tolerance(self) -> Tolerance:
+        """What `augment` gives and, where it gives nothing, the errors of a real LED array."""
+        usual = Tolerance()
+        if self.sensor.kind == "leds":
+            usual = Tolerance(gain=0.3, led_brightness=0.2)
+        if self.sensor.kind == "leds" and self.data.source != "led-stacks" and self.optics.na:
+            # A quarter of a wave at the pupil's edge: the objective's depth of focus
+            depth_um = min(self.leds.wavelengths_nm) / 1000 / (2 * self.optics.na**2)
+            usual = usual._replace(led_shift_mm=0.6, defocus_um=float(f"{depth_um:.2g}"))
+        given = self.augment.model_dump(include=set(Tolerance._fields), exclude_none=True)
+        return usual._replace(**given)
+
+    def with_tolerance(self) -> Self:
+        """A copy that states its tolerance, so that a stored run keeps the one it trained for."""
+        return self.changed(augment=self.tolerance._asdict())
 
     @property
     def policies(self) -> tuple[Policy, ...]:
@@ -163,7 +192,7 @@ class TaskConfig(Section):
         unused = [x for other, prefixes in ONLY_FOR.items() if other != kind for x in prefixes]
         for prefix in (*unused, *(NEED_CLASSES if kind == "endoscope" else ())):
             name, _, key = prefix.partition(".")
-            for changed in getattr(self, name).model_dump(exclude_defaults=True):
-                if key in ("", changed):
+            for changed, value in getattr(self, name).model_dump(exclude_defaults=True).items():
+                if key in ("", changed) and (name != "augment" or value):
                     raise ValueError(f"{name}.{changed} does nothing when sensor.kind is {kind}")
         return self

@@ -34,6 +34,8 @@ class FrameStatistics(Section):
     lowest: tuple[float, ...]
     """For each LED, the lowest mean of a whole frame."""
     highest: tuple[float, ...]
+    edge_leds: tuple[int, ...] = ()
+    """Those that the agent reads as either bright or dark field. Runs before format 4 have none."""
 
     @classmethod
     def of(cls, stacks: Tensor) -> Self:

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from activeimg.episodes.loop import Decision
 from activeimg.hardware.episode import play_specimen
-from activeimg.hardware.live_sensors import LiveSensor, live_sensor
+from activeimg.hardware.guard import Light
+from activeimg.hardware.live_sensors import LiveLeds, LiveSensor, live_sensor
 from activeimg.hardware.opening import Positions, opened, read_places
 from activeimg.hardware.protocol import Instrument
 from activeimg.hardware.records import Event, Record
@@ -16,6 +18,7 @@ from activeimg.hardware.rig import Rig
 from activeimg.hardware.scope import Scope, load_scope
 from activeimg.hardware.sites import Detector
 from activeimg.hardware.survey import Survey, Visit, totals
+from activeimg.hardware.tolerance import check_instrument
 from activeimg.reporting.live import LiveView, live_view
 from activeimg.reporting.results import ResultTables
 from activeimg.runs.inputs import Given
@@ -75,8 +78,19 @@ def acquire(
         view = (
             live_view(run, sensor, slowly=settings.virtual is not None) if live else nullcontext()
         )
+
+        @cache  # once, before the first light, and not at all if nothing is left to do
+        def check() -> None:
+            if isinstance(sensor, LiveLeds):
+                check_instrument(sensor.task, sensor.rig, survey)
+
+        def finding_light() -> Light:
+            check()
+            return sensor.finding_light()
+
         with record.writing(), results.kept_current(), view as shown:
-            for key, site in survey.remaining(sensor.finding_light, limit):
+            for key, site in survey.remaining(finding_light, limit):
+                check()
                 with survey.visit(key, site) as visit:
                     result = _play(run, sensor, visit, early_stop, shown)
                 results.add(result)

@@ -7,17 +7,21 @@ from typing import Any, get_args
 import numpy as np
 
 from activeimg.errors import UserError
-from activeimg.hardware.alignment import check_centre, check_orientation
+from activeimg.hardware.alignment import check_centre, check_orientation, describe_centre
 from activeimg.hardware.calibration import Calibration
 from activeimg.hardware.led_drive import lamp_levels
+from activeimg.hardware.live_sensors import LiveLeds
 from activeimg.hardware.measuring import Bench, measure_diffuser, measure_field
 from activeimg.hardware.opening import Model, load_model, opened, settings_of
 from activeimg.hardware.protocol import Instrument
 from activeimg.hardware.rig import Rig
 from activeimg.hardware.scope import Scope, ScopeConfig, load_scope
+from activeimg.hardware.tolerance import TrainedLight
 from activeimg.hardware.virtual import Slide
 from activeimg.optics.geometry import LedArray
 from activeimg.runs.inputs import Given
+from activeimg.runs.run import Run
+from activeimg.tasks.leds import LedTask
 
 TARGET_LEDS = 24
 TARGET_FRAMES = 4
@@ -68,9 +72,7 @@ def calibrate(
         if slide == "field":
             calibration = measure_field(bench, lights, colours, lit_together=leds is None)
             if leds is not None:
-                findings = check_centre(
-                    leds, calibration.bright_field[lights], task_config.optics.na
-                )
+                findings = _check_field(model, bench, calibration, lights)
         elif slide == "diffuser":
             before = Calibration.read(path, description)
             calibration = measure_diffuser(bench, before, lights, colours)
@@ -108,6 +110,19 @@ def _destination(out: str | Path | None, scope: ScopeConfig, slide: Slide) -> Pa
     if path.exists():
         Calibration.read(path)  # only a calibration may be replaced
     return path
+
+
+def _check_field(
+    model: Model, bench: Bench, calibration: Calibration, lights: np.ndarray
+) -> dict[str, Any]:
+    config, bright = settings_of(model), calibration.bright_field[lights]
+    check_centre(config, bright, ~bright)
+    if isinstance(model, Run) and isinstance(model.task, LedTask) and not model.task.simulation:
+        # Measured stacks show where their LEDs really were.
+        rig = Rig(bench.description, bench.guard.scope, calibration)
+        kept = LiveLeds(model.task, rig).rig.drive.lights
+        TrainedLight(model.task).check_calibration(calibration, kept)
+    return describe_centre(config, bright)
 
 
 def _check_target(

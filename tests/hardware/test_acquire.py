@@ -155,7 +155,7 @@ def test_a_killed_job_resumes_and_overwrites_nothing(led_run, tmp_path):
     assert activeimg.acquire(led_run, **job, resume=True)["n"] == 4
     assert [row["file"] for row in results(tmp_path)] == ["0", "1", "2", "3"]
     assert all(file.read_bytes() == content for file, content in before.items())
-    assert len(list(tmp_path.glob("frames/*"))) == 5
+    assert len(list(tmp_path.glob("frames/0*"))) == 5
     assert activeimg.replay(led_run, tmp_path) == {"n": 4, "different": []}
 
 

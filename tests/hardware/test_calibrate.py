@@ -71,7 +71,7 @@ def test_a_turned_array_is_noticed_and_the_advice_corrects_it(led_run, tmp_path,
 
 def test_an_array_off_centre_or_without_light_is_refused(led_run, tmp_path):
     out = tmp_path / "scope.npz"
-    with pytest.raises(UserError, match=r"off centre by NA \(0\.0[5-9]\d, -?0\.000\)"):
+    with pytest.raises(UserError, match=r"off centre by 2\.\d+ to 7\.\d+ mm in x"):
         activeimg.calibrate(led_run, scope={"virtual": {"led_shift_mm": [5, 0]}}, out=out)
     with pytest.raises(UserError, match="sees no light"):
         activeimg.calibrate(led_run, scope={"virtual": {"gain": 0}}, out=out)

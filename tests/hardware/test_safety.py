@@ -17,7 +17,10 @@ from activeimg import DeviceError, LightMayBeOnError, Site, UserError
 
 BARS = bar_images(2)[0]
 # dark, describe, then for each specimen a move and three of light, snap and dark
-CALLS = 2 + 2 * (1 + 3 * 3)
+CHECKED_LEDS = 9
+FIRST_MOVE = 2 + 3 * CHECKED_LEDS
+# Opening, the first frame that checks the instrument, and the specimens
+STEPS = [*range(5), *range(FIRST_MOVE, FIRST_MOVE + 14)]
 TIMEOUT_S = 0.25
 
 
@@ -41,7 +44,7 @@ def run_with(run, out, fault, scope=None, **options):
 
 def frames_on_disk(out):
     pages = []
-    for file in sorted(out.glob("frames/*.tif")):
+    for file in [*out.glob("frames/instrument*"), *sorted(out.glob("frames/0*"))]:
         with tifffile.TiffFile(file) as tiff:
             pages += [page.asarray() for page in tiff.pages]
     return pages
@@ -66,13 +69,13 @@ FAULTS = {
 def test_the_light_is_off_between_exposures(led_run, tmp_path):
     spy, acquire = run_with(led_run, tmp_path, lambda *_: None)
     acquire()
-    assert re.fullmatch(
-        "dark describe (move (light snap dark ){3,4}){2}dark close", " ".join(spy.calls)
-    )
+    specimens = "(move (light snap dark ){3,4}){2}"
+    calls = f"dark describe {'light snap dark ' * CHECKED_LEDS}{specimens}dark close"
+    assert re.fullmatch(calls, " ".join(spy.calls))
 
 
 @pytest.mark.parametrize("kind", FAULTS)
-@pytest.mark.parametrize("step", range(CALLS - 6))
+@pytest.mark.parametrize("step", STEPS)
 def test_any_fault_at_any_call_leaves_darkness_and_every_frame(led_run, tmp_path, kind, step):
     act, expected = FAULTS[kind]
     handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
@@ -95,7 +98,7 @@ def test_any_fault_at_any_call_leaves_darkness_and_every_frame(led_run, tmp_path
     assert activeimg.replay(led_run, tmp_path) == {"n": 2, "different": []}
 
 
-@pytest.mark.parametrize("step", range(12))
+@pytest.mark.parametrize("step", STEPS[:12])
 def test_a_call_that_hangs_times_out_and_the_light_ends_off(led_run, tmp_path, step):
     released = threading.Event()
 
@@ -212,7 +215,8 @@ def test_light_adds_up_at_one_position_across_specimens_and_resumes(led_run, tmp
     for resume in (False, True):
         with pytest.raises(UserError, match=r"120, past limits\.dose of 100"):
             acquire(resume=resume)
-        assert sum(frame["dose"] for frame in events(tmp_path, "frame")) == pytest.approx(100)
+        there = events(tmp_path, "frame")[CHECKED_LEDS:]
+        assert sum(frame["dose"] for frame in there) == pytest.approx(100)
 
 
 def test_light_that_gave_no_frame_still_counts_after_a_resume(led_run, tmp_path):

@@ -11,7 +11,7 @@ from activeimg.episodes.loop import replay, rollout
 from activeimg.optics.camera import Camera
 from activeimg.sensors.leds import LedSensor
 from activeimg.tasks.led_variation import StackVariation
-from activeimg.tasks.settings import AugmentConfig
+from activeimg.tasks.settings import AugmentConfig, TaskConfig
 
 EXACT = Camera(read_noise=0, full_well=65.535, bit_depth=16, offset=0, noise=False)
 BARS = torch.from_numpy(bar_images(16)[0])
@@ -82,7 +82,7 @@ def test_turning_a_stack_with_its_leds_is_turning_the_specimen():
     task, _ = lively_led_agent(optics__defocus_um=5, optics__frame=12)
     stacks = task.stacks(BARS[:1]).expand(64, -1, -1, -1, -1)
     limits = AugmentConfig(flips=True, rotation=180)
-    variation = StackVariation(limits, task.leds, (12, 12), simulated=False)(64, None)
+    variation = StackVariation(TaskConfig(augment=limits), task.leds, (12, 12), simulated=False)(64, None)
     sensor = replace(task.sensor, camera=EXACT, variation=variation)
     weights = torch.randn(9).mul(2).softmax(0).expand(64, -1)
     frames = sensor.measure(sensor.prepare(stacks), weights)
@@ -105,7 +105,7 @@ def test_turning_a_stack_with_its_leds_is_turning_the_specimen():
 def test_a_change_that_the_optics_would_not_make_is_refused_for_measured_stacks(change):
     task, _ = lively_led_agent(leds__offset_mm=[2, 0])
     with pytest.raises(UserError, match="augment"):
-        StackVariation(AugmentConfig(**change), task.leds, (12, 16), simulated=False)
+        StackVariation(TaskConfig().changed(augment=change), task.leds, (12, 16), simulated=False)
 
 
 def test_a_simulation_past_the_limit_is_refused():

@@ -12,6 +12,6 @@ optics: {na: 0.55, pixel_um: 0.29, frame: 32}
 specimen: {model: stain, phase_rad: 1, margin: 0.05}
 light: {dose: 40}
 agent: {width: 128, channels: 16, feature_gradient: 0}
-augment: {rotation: 180, flips: true, shift: 0.02, zoom: 0.05, gain: 0.1}
+augment: {rotation: 180, flips: true, shift: 0.02, zoom: 0.05}
 training: {episodes: 100_000, batch_size: 128, entropy: 0.02, final_entropy: -0.02}
-stop: {rule: learned, cost: 0.007}
+stop: {rule: learned}

@@ -8,9 +8,9 @@ specimen: {model: phase, phase_rad: 2}
 camera: {read_noise: 0.1, full_well: 2000}
 light: {dose: 1}
 augment: {shift: 0.04, rotation: 8, zoom: 0.07, shear: 0.07}
-agent: {channels: 16, feature_gradient: 1}
-training: {episodes: 700_000, entropy: 0.02}
-stop: {rule: learned, cost: 0.03}
+agent: {channels: 32, feature_gradient: 1}
+training: {episodes: 700_000, entropy: 0.02, stack_reuse: 4}
+stop: {rule: learned}
 by_policy:
   # A fixed design gains from committing to a few LEDs.
   fixed: {training: {final_entropy: -0.02}}

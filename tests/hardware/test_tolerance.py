@@ -1,0 +1,201 @@
+"""An instrument within a run's tolerance is used, and one outside it is refused."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from instruments import Spy, bench_for, events, results
+from support import LED_QUICK, QUICK, bar_images, led_config
+
+import activeimg
+from activeimg import Site, UserError
+from activeimg.cli.main import main
+from activeimg.tasks.settings import Tolerance
+
+BARS, DOWN = bar_images(20, seed=1)
+# The corner LEDs are 0.06 mm outside the pupil.
+EDGE = LED_QUICK["leds"] | {"pitch_mm": 8.25}
+NONE = {f"augment__{name}": 0 for name in Tolerance._fields}
+
+
+@pytest.fixture(scope="module")
+def edge_run(bar_folder, tmp_path_factory):
+    config = led_config(leds=EDGE, training__episodes=5000)
+    return activeimg.train(config, data=bar_folder, out=tmp_path_factory.mktemp("edge"))
+
+
+@pytest.fixture(scope="module")
+def exact_run(bar_folder, tmp_path_factory):
+    config = led_config(leds=EDGE, training__episodes=32, **NONE)
+    return activeimg.train(config, data=bar_folder, out=tmp_path_factory.mktemp("exact"))
+
+
+def acquire(run, out, limit=1, scope=None, resume=False, **virtual):
+    scope = {"virtual": virtual, **(scope or {})}
+    return activeimg.acquire(run, scope=scope, data=BARS, out=out, limit=limit, resume=resume)
+
+
+def test_led_runs_train_for_the_errors_that_apply_to_them_and_store_them(edge_run):
+    def tolerance(preset, **augment):
+        return activeimg.load_config(preset, overrides={"augment": augment}).tolerance
+
+    assert tolerance("mnist-leds") == (0.3, 0.2, 0.6, 8.2)
+    assert tolerance("mnist-leds", led_shift_mm=0, gain=0.1) == (0.1, 0.2, 0, 8.2)
+    assert tolerance("malaria-leds") == (0.3, 0.2, 0.6, 0.78)
+    assert tolerance("led-stacks") == (0.3, 0.2, 0, 0)
+    assert tolerance("mnist-patches", led_shift_mm=0) == tolerance("endoscope") == (0, 0, 0, 0)
+    with pytest.raises(UserError, match="does nothing"):
+        tolerance("mnist-patches", led_shift_mm=1)
+    stored = yaml.safe_load(edge_run.folder.config.read_bytes())["augment"]
+    assert [stored[name] for name in Tolerance._fields] == [0.3, 0.2, 0.6, 6.9]
+
+
+@pytest.mark.parametrize("shift", [(0.5, 0.5), (-0.5, -0.5), (0.5, -0.5), (0, 0.5)])
+def test_a_default_run_answers_rightly_as_leds_cross_the_pupil(edge_run, tmp_path, shift):
+    acquire(edge_run, tmp_path, None, led_shift_mm=shift, gain=0.75, defocus_um=12 * shift[1])
+    answers = [row["label"] for row in results(tmp_path)]
+    assert np.mean(answers == np.array(edge_run.classes)[DOWN]) >= 0.95
+    assert activeimg.replay(edge_run, tmp_path) == {"n": 20, "different": []}
+
+
+@settings(max_examples=25)
+@given(
+    shift=st.tuples(st.floats(-0.6, 0.6), st.floats(-0.6, 0.6)),
+    gain=st.sampled_from([0.7, 1, 1.3]),
+    seed=st.integers(0, 999),
+    in_view=st.booleans(),
+)
+def test_an_instrument_within_the_tolerance_is_never_refused(
+    edge_run, tmp_path_factory, shift, gain, seed, in_view
+):
+    errors = {"led_shift_mm": shift, "gain": gain, "led_brightness": 0.2, "seed": seed}
+    instrument, arguments = bench_for(edge_run, BARS[seed % 20 :][:1], noise=True, **errors)
+    if in_view:
+        instrument.move(1000, 0)
+    out = tmp_path_factory.mktemp("within")
+    assert activeimg.acquire(edge_run, instrument=instrument, out=out, **arguments)["n"] == 1
+
+
+@pytest.mark.parametrize(
+    ("virtual", "message"),
+    [
+        ({"led_shift_mm": (3, 3)}, r"off centre by \d.* tolerance is 0\.6 mm\. Centre the array"),
+        ({"led_shift_mm": (0, -5)}, r"and -\d\.\d+ to -\d\.\d+ mm in y"),
+        ({"led_shift_mm": (80, 0)}, "give -?[0-2]% of the light"),
+        ({"gain": 0}, "give -?[0-2]% of the light"),
+        ({"gain": 0.4}, r"give (39|40|41)% of the light.*tolerance is 30%.*calibrate"),
+        ({"gain": 2}, r"give (19|20)\d% of the light"),
+        ({"gain": 1e6}, "of the light"),
+    ],
+)
+def test_an_instrument_outside_it_is_refused_before_any_specimen(
+    edge_run, tmp_path, virtual, message
+):
+    for resume in (False, True):
+        with pytest.raises(UserError, match=message):
+            acquire(edge_run, tmp_path, resume=resume, **virtual)
+    assert not results(tmp_path)
+    assert {(x["key"], x["purpose"]) for x in events(tmp_path, "frame")} == {
+        ("instrument", "check")
+    }
+
+
+def test_a_run_without_tolerance_is_refused_once_an_led_has_crossed(exact_run, tmp_path):
+    assert acquire(exact_run, tmp_path / "matched")["n"] == 1
+    with pytest.raises(UserError, match=r"LEDs \[0\] are on the wrong side.*tolerance is 0 mm"):
+        acquire(exact_run, tmp_path / "shifted", led_shift_mm=(0.1, 0.1))
+    with pytest.raises(UserError, match="wrong side"):
+        scope = {"virtual": {"led_shift_mm": (0.1, 0.1)}}
+        activeimg.calibrate(exact_run, scope=scope, out=tmp_path / "scope.npz")
+
+
+def test_a_run_of_an_earlier_release_keeps_its_tolerance_of_zero(tmp_path):
+    folder = Path(__file__).parents[1] / "runs" / "format-2"
+    run, cells = activeimg.load_run(folder / "run"), np.load(folder / "cells.npy")
+    assert run.config.tolerance == (0, 0, 0, 0)
+    totals = activeimg.acquire(run, scope="virtual", data=cells, out=tmp_path / "matched")
+    assert (totals["n"], totals["unreadable"]) == (len(cells), 0)
+    with pytest.raises(UserError, match="wrong side"):
+        scope = {"virtual": {"led_shift_mm": (1, 1)}}
+        activeimg.acquire(run, scope=scope, data=cells, out=tmp_path / "shifted")
+
+
+def test_a_calibration_corrects_the_brightness_but_does_not_hide_later_drift(edge_run, tmp_path):
+    scope = {"calibration": str(tmp_path / "scope.npz")}
+    activeimg.calibrate(edge_run, scope={"virtual": {"gain": 0.3}, **scope})
+    assert acquire(edge_run, tmp_path / "same", scope=scope, gain=0.3)["unreadable"] == 0
+    with pytest.raises(UserError, match="of the light"):
+        acquire(edge_run, tmp_path / "brighter", scope=scope)
+    with pytest.raises(UserError, match="off centre"):
+        acquire(edge_run, tmp_path / "moved", scope=scope, gain=0.3, led_shift_mm=(3, 3))
+
+
+def test_a_calibration_outside_the_tolerance_is_refused_in_the_dark(edge_run, exact_run, tmp_path):
+    scope, shift = {"calibration": str(tmp_path / "scope.npz")}, {"led_shift_mm": (0.3, 0.3)}
+    activeimg.calibrate(edge_run, scope={"virtual": shift, **scope})
+    with pytest.raises(UserError, match="wrong side"):
+        acquire(exact_run, tmp_path / "out", scope=scope, **shift)
+    assert not events(tmp_path / "out", "frame")
+
+
+def test_described_positions_are_held_to_the_runs_tolerance(edge_run, tmp_path):
+    def described(offset_mm):
+        instrument, arguments = bench_for(edge_run, BARS[:1])
+        lighting = instrument.describe().lighting
+        moved = type(lighting)(
+            **vars(lighting) | {"sines": edge_run.task.leds.sines + offset_mm / 60}
+        )
+        spy = Spy(instrument, lighting=moved)
+        return activeimg.acquire(
+            edge_run, instrument=spy, out=tmp_path / f"{offset_mm}", **arguments
+        )
+
+    assert described(0.6)["n"] == 1
+    with pytest.raises(UserError, match=r"led_shift_mm of 0\.6 allows"):
+        described(1.0)
+
+
+@pytest.mark.parametrize("shift", [(0, 0), (0.1, 0.1), (-0.6, 0.2), (2, 2)])
+def test_calibrate_gives_a_range_that_holds_the_true_shift(edge_run, tmp_path, capsys, shift):
+    command = ["calibrate", str(edge_run.folder.path), "--scope=virtual", "--json"]
+    options = [f"--virtual.led_shift_mm={list(shift)}", f"--out={tmp_path / 'scope.npz'}"]
+    assert main([*command, *options]) == 0
+    found = json.loads(capsys.readouterr().out)
+    for true, (low, high) in zip(shift, found["shift_range_mm"], strict=True):
+        assert low <= true <= high < low + (3.5 if any(shift) else 0.6)
+    assert np.hypot(*found["centre_na"]) <= np.hypot(*shift) / 60
+
+
+def test_the_check_keeps_to_the_light_limits(edge_run, tmp_path):
+    def in_view(dose, **virtual):
+        instrument, arguments = bench_for(edge_run, BARS, {"limits": {"dose": dose}}, **virtual)
+        instrument.move(1000, 0)
+        job = arguments | {"positions": [Site("here")], "early_stop": False}
+        return activeimg.acquire(edge_run, instrument=instrument, out=tmp_path / f"{dose}", **job)
+
+    totals = in_view(120)
+    assert (totals["n"], totals["unreadable"], totals["dose"] <= 120) == (1, 0, True)
+    with pytest.raises(UserError, match="off centre"):
+        in_view(125, led_shift_mm=(3, 3))
+    with pytest.raises(UserError, match="leave no light"):
+        in_view(60)
+
+
+def test_a_run_on_measured_stacks_is_refused_once_its_array_has_moved(edge_run, tmp_path):
+    simulated = {"config": str(edge_run.folder.path)}
+    sites = [Site(f"{n}", (1000.0 * (n + 1), 0), label="ab"[n % 2]) for n in range(20)]
+    activeimg.collect(edge_run, scope="virtual", data=BARS, positions=sites, out=tmp_path / "c")
+    overrides = {**QUICK, "training.episodes": 32, "light.dose": 20}
+    run = activeimg.train(
+        "led-stacks", data=tmp_path / "c" / "stacks", out=tmp_path / "run", overrides=overrides
+    )
+    assert acquire(run, tmp_path / "same", **simulated, gain=0.75)["n"] == 1
+    moved = simulated | {"led_shift_mm": (0.5, 0.5)}
+    with pytest.raises(UserError, match=r"LEDs \[0\] are on the other side"):
+        acquire(run, tmp_path / "moved", **moved)
+    with pytest.raises(UserError, match=r"LEDs \[0\] are on the other side"):
+        activeimg.calibrate(run, scope={"virtual": moved}, out=tmp_path / "scope.npz")
