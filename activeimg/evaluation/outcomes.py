@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self, TypedDict
+from typing import NotRequired, Self, TypedDict
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from activeimg.agents.stopping import StopRule
 from activeimg.episodes.loop import beliefs, rollout
 from activeimg.episodes.trajectory import Episodes
 from activeimg.tasks.base import Task
+from activeimg.tasks.readability import REASONS, UNREADABLE, ReadabilityCheck
 
 PREVIEW = -1
 """Stands in `Outcomes.actions` for the preview."""
@@ -29,6 +30,8 @@ class Answer(TypedDict):
     acquisitions: int
     actions: list[str]
     """In order: `preview`, a patch's corner as in `r12c8`, or an LED pattern."""
+    reason: NotRequired[str]
+    """Only where the specimen is unreadable. Its label then says so, at a confidence of zero."""
 
 
 @dataclass
@@ -47,6 +50,8 @@ class Outcomes:
     """(N, K, costs), from an agent with a stay-or-exit action."""
     weighted: np.ndarray | None = None
     """`probabilities` after rare classes are given their weight. None where none has any."""
+    unreadable: np.ndarray | None = None
+    """(N, K), an index into `REASONS` for an episode that ends there. Zero is readable."""
 
     @cached_property
     def answers(self) -> np.ndarray:
@@ -64,7 +69,13 @@ class Outcomes:
         return Belief(torch.from_numpy(self.probabilities), torch.from_numpy(weighted))
 
     @classmethod
-    def of(cls, episodes: Episodes, preview_acquisitions: int, agent: Agent) -> Self:
+    def of(
+        cls,
+        episodes: Episodes,
+        preview_acquisitions: int,
+        agent: Agent,
+        check: ReadabilityCheck | None = None,
+    ) -> Self:
         """`agent` is the one that played."""
         (trajectory, responses), belief = episodes, beliefs(agent, episodes)
         first = 0 if preview_acquisitions else 1
@@ -81,6 +92,7 @@ class Outcomes:
             trajectory.alive.sum(0).numpy(force=True) + preview_acquisitions,
             None if responses.exit_logits is None else by_specimen(responses.exit_logits),
             None if belief.weighted is belief.probabilities else by_specimen(belief.weighted),
+            None if check is None else by_specimen(check(check.statistics.along(trajectory))),
         )
 
     @classmethod
@@ -94,12 +106,15 @@ class Outcomes:
         """One episode in words."""
         count = int(self.acquisitions[row])
         names = ["full" if task.config.policy == "full" else "preview"][: task.preview_acquisitions]
-        return Answer(
+        answer = Answer(
             label=task.summary.classes[self.answers[row, -1]],
             confidence=float(self.confidences[row, -1]),
             acquisitions=count,
             actions=names + [task.action_name(x) for x in self.actions[row, len(names) : count]],
         )
+        if self.unreadable is not None and (reason := REASONS[self.unreadable[row, -1]]):
+            answer.update({"label": UNREADABLE, "confidence": 0.0, "reason": reason})
+        return answer
 
     def stop_steps(self, rule: StopRule) -> np.ndarray:
         """(N,), the step at which `rule` would have ended each of these full episodes.
@@ -118,6 +133,7 @@ def play(
     images: np.ndarray,
     indices: np.ndarray | None = None,
     stop_rule: StopRule | None = None,
+    check: ReadabilityCheck | None = None,
 ) -> Outcomes:
     """Play (N, C, H, W) images, or those at `indices`, on the agent's device."""
     if indices is None:
@@ -125,12 +141,17 @@ def play(
     size = evaluation_batch_size(task, stored=True)
     batches = (task.take(images, indices[x : x + size]) for x in range(0, len(indices), size))
     return Outcomes.join(
-        [play_batch(agent, task, batch, number, stop_rule) for number, batch in enumerate(batches)]
+        [play_batch(agent, task, x, number, stop_rule, check) for number, x in enumerate(batches)]
     )
 
 
 def play_batch(
-    agent: Agent, task: Task, images: Tensor, number: int, stop_rule: StopRule | None = None
+    agent: Agent,
+    task: Task,
+    images: Tensor,
+    number: int,
+    stop_rule: StopRule | None = None,
+    check: ReadabilityCheck | None = None,
 ) -> Outcomes:
     """The batch's `number` seeds the camera's noise and the random policy."""
     device = next(agent.parameters()).device
@@ -138,7 +159,7 @@ def play_batch(
     with predicting(agent):
         environment = task.environment(images.to(device), generator=generator)
         episodes = rollout(agent, environment, stop_rule=stop_rule, generator=generator)
-    return Outcomes.of(episodes, task.preview_acquisitions, agent)
+    return Outcomes.of(episodes, task.preview_acquisitions, agent, check)
 
 
 def evaluation_batch_size(task: Task, stored: bool = False) -> int:

@@ -17,6 +17,7 @@ from activeimg.tasks.custom import CustomTask
 from activeimg.tasks.led_layout import positions_mm
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.patches import PatchTask
+from activeimg.tasks.readability import REASONS
 
 
 def describe(run: Run, graphs: Mapping[str, Graph]) -> dict[str, Any]:
@@ -34,6 +35,7 @@ def describe(run: Run, graphs: Mapping[str, Graph]) -> dict[str, Any]:
             "cost": rule.cost,
         },
         "stop_guarantee": run.stop_guarantee,
+        "reasons": list(REASONS),
         "unit": raw_scale(task).unit,
         "preview": _preview(task, graphs["start"].inputs.get("preview")),
         "graphs": {

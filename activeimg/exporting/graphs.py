@@ -56,16 +56,24 @@ class _Decider(nn.Module):
         super().__init__()
         self.agent, self.stop_rule = run.agent, run.stop_rule
         self.scale, self.levels = raw_scale(run.task), run.config.leds.levels
+        self.check = run.check
 
-    def decide(self, state: State, mask: Tensor | None, measured: bool) -> Tensors:
+    def decide(self, state: State, mask: Tensor | None, tally: Tensor, measured: bool) -> Tensors:
         """The belief, whether to stop, and the action and state with which to go on."""
         logits = self.agent.classify(state)
         belief, stop = self.agent.believe(logits, state.remaining), state.remaining <= 0
         if measured:
             exit_logits = self.agent.exit_logits(state.features, logits, state.remaining)
             stop = stop | self.stop_rule(belief, exit_logits)
-        outputs: dict[str, Tensor | None] = {"probabilities": belief.weighted, "stop": stop}
-        outputs["confidence"] = belief.confidence
+        unreadable = self.check(tally) * stop.long()
+        # So that a program which never asks whether it was readable gets no confident answer
+        is_read, even = unreadable == 0, 1 / logits.shape[1]
+        outputs: dict[str, Tensor | None] = {
+            "probabilities": torch.where(is_read[:, None], belief.weighted, even),
+            "stop": stop,
+            "confidence": torch.where(is_read, belief.confidence, 0.0),
+            "unreadable": unreadable,
+        }
         if self.agent.policy is not None:
             outputs |= self._next_action(state, mask)
             outputs |= {
@@ -74,6 +82,7 @@ class _Decider(nn.Module):
                 "next_features": state.features,
                 "next_scene": state.scene,
                 "next_allowed": mask,
+                "next_tally": tally,
             }
         return {name: x[0] for name, x in outputs.items() if x is not None}
 
@@ -101,7 +110,8 @@ class _Start(_Decider):
     def forward(self, inputs: Tensors) -> Tensors:
         preview = self.scale.to_agent(inputs["preview"][None]) if inputs else None
         state = self.agent.start(self.remaining, preview)
-        return self.decide(state, self.mask, measured=preview is not None)
+        tally = self.check.statistics.start(preview, 1)
+        return self.decide(state, self.mask, tally, measured=preview is not None)
 
 
 class _Step(_Decider):
@@ -111,6 +121,8 @@ class _Step(_Decider):
         state = State(
             batch["memory"], batch["features"], batch["remaining"], batch.get("scene"), history=()
         )
-        state = self.agent.observe(state, choice, self.scale.to_agent(batch["measurement"]))
+        measurement = self.scale.to_agent(batch["measurement"])
+        state = self.agent.observe(state, choice, measurement)
+        tally = self.check.statistics.add(batch["tally"], choice, measurement)
         mask = batch["allowed"].scatter(1, choice[:, None], False) if "allowed" in batch else None
-        return self.decide(state, mask, measured=True)
+        return self.decide(state, mask, tally, measured=True)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from activeimg.errors import UserError
 from activeimg.hardware import plausibility
+from activeimg.hardware.frozen_camera import CameraWatch
 from activeimg.hardware.guard import Light, check_exposure, lit_ms
 from activeimg.hardware.led_drive import lamp_levels
 from activeimg.hardware.led_map import match_leds
@@ -37,6 +38,7 @@ class LiveSensor:
     def __init__(self, simulated: Sensor) -> None:
         self.num_actions, self.preview_cost = simulated.num_actions, simulated.preview_cost
         self.cost = simulated.cost
+        self.camera_watch: CameraWatch | None = CameraWatch()
 
     def begin(self, expose: Expose, box: Box | None) -> None:
         """Turn to the specimen in a box of the camera, or in the scope's own field."""
@@ -58,7 +60,7 @@ class LiveSensor:
         raise NotImplementedError
 
     def finish(self) -> None:
-        """Raise `UnreadableError` if the episode as a whole cannot be trusted."""
+        """Raise `UnreadableError` for a fault that only the instrument can show."""
 
     def _place(self, box: Box | None) -> Box:
         return self.pixels.field(box)
@@ -78,12 +80,12 @@ class LiveLeds(LiveSensor):
         self.task, self.simulated, self.scope = task, task.sensor, rig.scope
         lighting, (count, channels, *size) = rig.description.lighting, task.sensor.shape
         self.measurement_shape = task.sensor.shape[1:]
-        _check_channels(channels, rig)
-        if lighting.levels < task.config.leds.levels:
+        if lighting.count < count:
             raise UserError(
-                f"The run uses {task.config.leds.levels} brightness levels, but the instrument has "
-                f"{lighting.levels}. Train with --leds.levels {lighting.levels}."
+                f"The run has {count} LEDs and the instrument {lighting.count}, so it cannot show "
+                "the run's patterns. Name an LED array in the scope file, or use a run of patches."
             )
+        _check_channels(channels, rig)
         files = task.summary.preprocessing
         in_order = np.arange(count) if count == lighting.count else None
         if files is not None and files.leds and count + len(files.dropped_frames) == lighting.count:
@@ -91,17 +93,25 @@ class LiveLeds(LiveSensor):
         if files is not None and files.resizes and rig.scope.camera.scale is None:
             raise UserError(f"The run's stacks were resized by data.size. {SCALE_ADVICE}")
         lights = match_leds(task.config, task.leds, lighting, rig.scope.leds, in_order)
+        # Only now, since more levels would not mend a light that lacks the run's LEDs
+        if lighting.levels < task.config.leds.levels:
+            raise UserError(
+                f"The run uses {task.config.leds.levels} brightness levels, but the instrument has "
+                f"{lighting.levels}. Train with --leds.levels {lighting.levels}."
+            )
         self.rig = LedRig(rig, task.config, lights, (size[0], size[1]))
         self.pixels = self.rig.pixels
         self.expected = plausibility.LedExpectation(task, self.pixels.max_count)
         weights, doses = self.expected.probe_weights, self.expected.probe_doses
-        self._probe, self._saw_light = self.rig.drive.light(weights, doses * task.dose), False
+        self._probe = self.rig.drive.light(weights, doses * task.dose)
+        self._seen: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._check_limits()
 
     def finding_light(self) -> Light:
         return self.rig.finding_light(self.task.leds.bright_field, self.task.dose)
 
     def preview(self, specimens: Tensor) -> Tensor | None:
+        self._seen = []
         if not self.simulated.whole_stack:
             return None
         return torch.stack([self._frame(lit) for lit in np.eye(len(self.task.leds))])[None]
@@ -113,7 +123,10 @@ class LiveLeds(LiveSensor):
 
     def finish(self) -> None:
         """An unusually faint last frame costs one more, from the brightest LED."""
-        if not self._saw_light:
+        for weights, counts, _ in self._seen:
+            self.expected.check_counts(weights, counts)
+        weights, _, electrons = self._seen[-1]
+        if not self.expected.shows_light(weights, electrons):
             readout = self.pixels.readout(self.field)
             counts = self._expose(self._probe, readout.region, "check")
             self.expected.check_probe(self.rig.electrons(counts, readout))
@@ -122,7 +135,7 @@ class LiveLeds(LiveSensor):
         readout = self.pixels.readout(self.field)
         counts = self._expose(self.rig.drive.light(weights, self.task.dose), readout.region, "look")
         electrons = self.rig.electrons(counts, readout)
-        self._saw_light = self.expected.check(weights, electrons, counts)
+        self._seen.append((weights, counts, electrons))
         return torch.from_numpy(electrons)
 
     def _check_limits(self) -> None:
@@ -171,9 +184,7 @@ class LivePatches(LiveSensor):
         self._seen = []
         if self.simulated.preview_size is None:
             return None
-        values = self._read(None, self.simulated.preview_size, "look")
-        self.expected.check_field(self._seen[-1])
-        return torch.from_numpy(values)[None]
+        return torch.from_numpy(self._read(None, self.simulated.preview_size, "look"))[None]
 
     def measure(
         self, prepared: Tensor, action: Tensor, generator: torch.Generator | None = None
@@ -188,6 +199,8 @@ class LivePatches(LiveSensor):
 
     def finish(self) -> None:
         """A blank patch is normal, so a doubtful one costs a look at what should not be blank."""
+        if self._seen[0].part is None:
+            self.expected.check_counts(self._seen[0])
         if not self.expected.is_doubtful(self._seen, self.pixels.size):
             return
         earlier = [x for x in self._seen if x.part is not None and not self.expected.is_blank(x)]

@@ -1,4 +1,7 @@
-"""Whether frames can be what their actions should have given. Darkness alone is often normal."""
+"""What only an instrument can show: a camera at its ceiling, and a light that has just failed.
+
+Whether the measurements suit the run is for `ReadabilityCheck`, as it is without an instrument.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,17 +11,15 @@ import numpy as np
 
 from activeimg.errors import UnreadableError
 from activeimg.hardware.pixels import Box
+from activeimg.tasks.episode_statistics import NOISE_MARGIN
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.summary import DataSummary
 
-NOISE_MARGIN = 4.5  # standard deviations
-STRAY_LIGHT = 0.2  # of the dose
 PROBE_PHOTONS = 25
 PROBE_SLACK = 2
 SATURATED_SHARE = 0.02
 BLANK_SHARE = 0.9
 NO_LIGHT = "a frame is far darker than its exposure should give, so the light may have failed"
-TOO_MUCH_LIGHT = "a frame is far brighter than its exposure should give"
 SATURATED = "the camera is saturated"
 
 
@@ -29,13 +30,11 @@ class LedExpectation:
         frames, sensor, limits = task.summary.frames, task.sensor, task.config.augment
         assert frames is not None
         spread = limits.gain + limits.led_brightness
-        self.max_count, self.stray = max_count, STRAY_LIGHT * task.dose
+        self.max_count = max_count
         self.lowest = sensor.photons * np.clip(frames.lowest, 0, None) * max(1 - spread, 0)
-        self.highest = sensor.photons * np.array(frames.highest) * (1 + spread)
-        self.slack = _slack(frames.count)
-        self.read_variance = sensor.camera.read_noise**2 + sensor.camera.electrons_per_count**2 / 12
+        read_variance = sensor.camera.read_noise**2 + sensor.camera.electrons_per_count**2 / 12
         self.pixels = math.prod(sensor.shape[1:])
-        self.dark_noise = NOISE_MARGIN * (self.read_variance / self.pixels) ** 0.5
+        self.dark_noise = NOISE_MARGIN * (read_variance / self.pixels) ** 0.5
         # The brightest LED, with enough doses that neither noise can take it for a failing light
         self.probe_weights = (np.arange(len(self.lowest)) == self.lowest.argmax()).astype(float)
         needed = 2 * PROBE_SLACK * max(self.dark_noise, PROBE_PHOTONS / self.pixels)
@@ -43,19 +42,14 @@ class LedExpectation:
         peaks = (task.frame_mean + 4 * task.frame_std).amax(1).numpy()
         self.saturates = peaks * (1 + spread) / sensor.camera.full_well
 
-    def check(self, weights: np.ndarray, electrons: np.ndarray, counts: np.ndarray) -> bool:
-        """Returns whether the frame shows that the light works. A faint one may not."""
-        if counts.max() >= self.max_count and weights @ self.saturates < 1:
+    def check_counts(self, weights: np.ndarray, counts: np.ndarray) -> None:
+        if weights @ self.saturates < 1:
             _check_saturation(counts, self.max_count, SATURATED_SHARE)
+
+    def shows_light(self, weights: np.ndarray, electrons: np.ndarray) -> bool:
+        """A faint frame may not."""
         mean = float(electrons.sum()) / self.pixels
-        lowest, highest = float(weights @ self.lowest), float(weights @ self.highest)
-        noise = NOISE_MARGIN * ((lowest + self.read_variance) / self.pixels) ** 0.5
-        if mean < min(lowest / self.slack, lowest - noise) and lowest > noise:
-            raise UnreadableError(NO_LIGHT)
-        # A tighter bound, so that a dark-field LED which has slipped into the pupil is noticed
-        if mean > highest * (3 + self.slack) / 4 + self.stray + noise:
-            raise UnreadableError(TOO_MUCH_LIGHT)
-        return mean > max(self.dark_noise, lowest)
+        return mean > max(self.dark_noise, float(weights @ self.lowest))
 
     def check_probe(self, electrons: np.ndarray) -> None:
         if electrons.mean() <= self.probe_doses * self.lowest.max() / PROBE_SLACK:
@@ -82,9 +76,9 @@ class PatchExpectation:
         lowest, highest = summary.field_range or (typical / 5, 1.0)
         self.max_count, self.dark = max_count, dark / white
         self.too_dark = self.dark + (lowest - self.dark) / 2 if lowest > self.dark else -np.inf
-        self.too_bright = 2 * highest
         # Fields of white background are saturated in the training images too.
-        self.saturated_share = 0.5 if highest < 0.5 * max_count / white else 0.999
+        filled = highest * white / max_count
+        self.saturated_share = 0.5 if filled < 0.5 else 0.999 if filled < 0.99 else 1.0
 
     def is_blank(self, seen: Sighting) -> bool:
         is_saturated = (seen.counts >= self.max_count).mean() > BLANK_SHARE
@@ -105,13 +99,13 @@ class PatchExpectation:
                 return True
         return False
 
-    def check_field(self, seen: Sighting) -> None:
-        if seen.counts.max() >= self.max_count:
-            _check_saturation(seen.counts, self.max_count, self.saturated_share)
-        if (mean := seen.values.sum() / seen.values.size) < self.too_dark:
+    def check_counts(self, field: Sighting) -> None:
+        _check_saturation(field.counts, self.max_count, self.saturated_share)
+
+    def check_field(self, field: Sighting) -> None:
+        self.check_counts(field)
+        if field.values.mean() < self.too_dark:
             raise UnreadableError(NO_LIGHT)
-        if mean > self.too_bright:
-            raise UnreadableError(TOO_MUCH_LIGHT)
 
     def check_repeat(self, first: Sighting, second: Sighting) -> None:
         """The same part of a specimen must look much the same twice."""
@@ -124,8 +118,3 @@ class PatchExpectation:
 def _check_saturation(counts: np.ndarray, max_count: int, share: float) -> None:
     if (counts >= max_count).mean() > share:
         raise UnreadableError(SATURATED)
-
-
-def _slack(specimens: int) -> float:
-    """The factor by which a new specimen may lie outside the range of so many."""
-    return 2 + 100 / specimens

@@ -10,6 +10,7 @@ from activeimg.errors import UserError
 from activeimg.files import locked
 from activeimg.learners.base import Learner
 from activeimg.learners.datamodule import SpecimenDataModule, TrainingData
+from activeimg.learners.reference import limits_from
 from activeimg.learners.stop_choice import (
     Batches,
     Stopping,
@@ -66,8 +67,9 @@ def _save(
         # Logged episodes are another policy's, and say nothing of where this one may stop.
         specimens = data if isinstance(data, SpecimenDataModule) else None
         stopping = stopping_from_splits(learner, specimens, validation)
+        held_out = None
     else:
-        held_out = _held_out(data)
+        specimens, held_out = None, _held_out(data)
         if validation is None and config.stop.level is None:
             validation = held_out
         stopping = stopping_from_loaders(learner, validation, held_out)
@@ -76,13 +78,13 @@ def _save(
         folder.check_free(overwrite)
         new = folder.begin(config)
         record.write(new.split)
-        _write(new, learner, stopping)
+        _write(new, learner, stopping, specimens or held_out)
         folder.complete(new)
 
 
 def finish_run(folder: RunFolder, learner: Learner, data: SpecimenDataModule | None) -> None:
     """Calibrate confidences, choose the stop rule, and complete a claimed folder."""
-    _write(folder, learner, stopping_from_splits(learner, data))
+    _write(folder, learner, stopping_from_splits(learner, data), data)
 
 
 def check_stop_settings(config: Config, data: SpecimenDataModule | None) -> None:
@@ -107,11 +109,17 @@ def _held_out(data: LightningDataModule | Batches | None) -> Batches | None:
     return list(data) if isinstance(data, Iterator) else data
 
 
-def _write(folder: RunFolder, learner: Learner, stopping: Stopping) -> None:
+def _write(
+    folder: RunFolder,
+    learner: Learner,
+    stopping: Stopping,
+    data: SpecimenDataModule | Batches | None,
+) -> None:
     calibration, rule, guarantee = stopping
     folder.write_metrics(learner.history)
     with calibrated(learner.agent, calibration):
-        Run(folder, learner.config, learner.task, learner.agent, rule, guarantee).save()
+        limits = limits_from(learner, rule, data)
+        Run(folder, learner.config, learner.task, learner.agent, rule, guarantee, limits).save()
     folder.checkpoint.unlink(missing_ok=True)
     log.info("%s", guarantee["statement"])
 

@@ -6,8 +6,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from activeimg.files import atomic_path
+from activeimg.hardware.frozen_camera import final_results
 from activeimg.hardware.records import Event, Record
 from activeimg.reporting.text import PREDICTION_COLUMNS, inert, prediction_row, write_rows
+from activeimg.tasks.readability import UNREADABLE
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,9 @@ class ResultTables:
             self._rewrite()
 
     def add(self, event: Event) -> None:
+        if "withdraws" in event:
+            self._rewrite()
+            return
         for path in self.headers:
             if rows := list(self._rows(path, [event])):
                 with (
@@ -38,6 +43,7 @@ class ResultTables:
                     write_rows(rows, file)
 
     def _rewrite(self) -> None:
+        results = final_results(self.record.events()).values()
         for path, header in self.headers.items():
             try:
                 with (
@@ -45,7 +51,7 @@ class ResultTables:
                     partial.open("w", encoding="utf-8", newline="") as file,
                 ):
                     write_rows([header], file)
-                    write_rows(self._rows(path, self.record.events()), file)
+                    write_rows(self._rows(path, results), file)
             except PermissionError:
                 log.warning("%s is locked. Close it, and repeat the command with --resume.", path)
 
@@ -54,6 +60,7 @@ class ResultTables:
             if event["event"] == "answer" and path == self.record.results:
                 yield prediction_row(event)
             elif event["event"] == "unreadable" and path == self.record.results:
-                yield [inert(event["file"]), "unreadable", "", str(event["acquisitions"]), ""]
+                paid = str(event["acquisitions"]), inert(" ".join(event.get("actions", ())))
+                yield [inert(event["file"]), UNREADABLE, "", *paid]
             elif event["event"] == "unreadable":
                 yield [inert(event["file"]), event["reason"]]

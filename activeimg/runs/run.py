@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -22,7 +23,9 @@ from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
 from activeimg.tasks.base import Task
 from activeimg.tasks.choose import new_agent, new_task
+from activeimg.tasks.readability import Limit, ReadabilityCheck
 from activeimg.tasks.summary import DataSummary
+from activeimg.tasks.summary_limits import summary_limits
 
 CLASSIFIER_CHOICES = {"args", "size", "mean", "std"}
 LARGEST_WEIGHT = 1e6
@@ -42,6 +45,13 @@ class Run:
 
     None for a run of format 1 or 2.
     """
+    limits: list[Limit] | None = None
+    """What is unreadable, fitted on clean specimens. None before format 4, or without images."""
+
+    @cached_property
+    def check(self) -> ReadabilityCheck:
+        limits = summary_limits(self.task) if self.limits is None else self.limits
+        return ReadabilityCheck(self.task, limits)
 
     @property
     def policy(self) -> str:
@@ -100,6 +110,8 @@ class Run:
                 "stop_cost": self.stop_rule.cost,
                 "stop_guarantee": self.stop_guarantee,
                 "calibration": calibration and calibration.as_numbers(),
+                "limits": self.limits
+                and [x.model_dump(exclude_defaults=True) for x in self.limits],
             }
         )
 
@@ -136,7 +148,7 @@ def load_run(path: str | Path | Run, *, allow_import: bool = False) -> Run:
         stop_rule: StopRule = agent.exit_policy.rules[facts.stop_cost]
     else:
         stop_rule = ConfidenceStop(1.0 if facts.stop_confidence is None else facts.stop_confidence)
-    return Run(folder, config, task, agent.eval(), stop_rule, facts.stop_guarantee)
+    return Run(folder, config, task, agent.eval(), stop_rule, facts.stop_guarantee, facts.limits)
 
 
 class _Facts(BaseModel, allow_inf_nan=False):
@@ -148,6 +160,7 @@ class _Facts(BaseModel, allow_inf_nan=False):
     stop_guarantee: dict[str, Any] | None = None
     calibration: dict[str, Any] | None = None
     weights_sha256: str | None = None
+    limits: list[Limit] | None = None
     frozen: tuple[list[Any], int | None] | None = None
     """The arguments of a `FrozenPolicy`."""
 

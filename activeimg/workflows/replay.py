@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from activeimg.hardware.episode import play_specimen
+from activeimg.hardware.frozen_camera import FROZEN
 from activeimg.hardware.guard import Light
 from activeimg.hardware.live_sensors import LiveSensor, Purpose, live_sensor
 from activeimg.hardware.pixels import Box
@@ -14,11 +15,15 @@ from activeimg.hardware.records import Event, Record
 from activeimg.hardware.survey import lit_levels
 from activeimg.runs.run import Run, load_run
 
-COMPARED = ("event", "label", "actions", "reason")
+COMPARED = ("event", "label", "actions")
 
 
 class _DivergedError(Exception):
     """The policy asked for an exposure that the record does not hold."""
+
+
+class _EndedError(_DivergedError):
+    """It asked for one after the last."""
 
 
 def replay(
@@ -33,6 +38,7 @@ def replay(
     stored.check_acquired_by(run)
     manifest = stored.read_manifest()
     sensor, count, different = live_sensor(run, stored.read_rig()), 0, []
+    sensor.camera_watch = None  # whether the camera had frozen is no decision of the run's
     for events in stored.finished_visits():
         count += 1
         if not _agrees(run, sensor, stored, events, manifest["early_stop"]):
@@ -45,11 +51,14 @@ def _agrees(
 ) -> bool:
     visit, requests = events[0], [event for event in events if event["event"] == "frame"]
     exposures = zip(requests, record.read_frames(visit["file"]) if requests else [], strict=False)
+    logged, was_refused = events[-1], events[-1]["event"] == "unreadable"
 
     def expose(light: Light, region: Region, purpose: Purpose) -> np.ndarray:
         request, counts = next(exposures, (None, None))
         asked = {"region": list(region), "levels": lit_levels(light)}
-        if request is None or counts is None or any(request[key] != asked[key] for key in asked):
+        if request is None or counts is None:
+            raise _EndedError
+        if any(request[key] != asked[key] for key in asked):
             raise _DivergedError
         return counts
 
@@ -64,6 +73,9 @@ def _agrees(
             early_stop,
             record.exploring_seed,
         )
-    except _DivergedError:
-        return False
-    return all(result.get(key) == events[-1].get(key) for key in COMPARED)
+    except _DivergedError as error:
+        # Earlier releases gave a specimen up at its first bad frame.
+        return isinstance(error, _EndedError) and was_refused and "actions" not in logged
+    if was_refused:
+        return result["event"] == "unreadable" or logged["reason"] == FROZEN
+    return all(result.get(key) == logged.get(key) for key in COMPARED)
