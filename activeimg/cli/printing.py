@@ -94,8 +94,9 @@ def _show_calibration(found: Mapping[str, Any]) -> None:
         f"{len(rates)} lights of {min(rates):.4g} to {max(rates):.4g} counts a millisecond, "
         f"{len(found['bright_field'])} of them bright field"
     )
-    if found.get("centre_na"):
-        print("The array is off centre by NA ({:.3f}, {:.3f})".format(*found["centre_na"]))
+    if found.get("shift_range_mm"):
+        x, y = ("{:.2f} to {:.2f} mm".format(*axis) for axis in found["shift_range_mm"])
+        print(f"The LEDs inside the pupil put the array's centre at x {x}, and y {y}")
     if found.get("across_the_edge"):
         print(f"LEDs {found['across_the_edge']} are across the pupil's edge from the geometry's")
     if "mirror" in found:
@@ -132,12 +133,12 @@ def _show_scores(comparison: Mapping[str, Any]) -> None:
     scores = comparison["policies"]
     first = scores.get("adaptive") or next(iter(scores.values()))
     kind = "synthetic specimens" if first["synthetic"] else "specimens"
-    patients = f" from {first['groups']} patients" if first["groups"] else ""
+    patients = f" from {first['groups']} {first['group_kind']}s" if first["groups"] else ""
     folds = f", pooled over {comparison['folds']} folds" if comparison.get("folds") else ""
     print(f"{first['n']:,} {kind}{patients} (split: {first['split']}{folds})\n")
     for table in text.tables(comparison):
         _show_titled(table)
-    if notice := text.optics_notice(first):
+    for notice in text.notices(first):
         print(notice)
     if guarantee := score_tables.stated_guarantee(first):
         whose = first["policy"] + ", in the first fold" * bool(folds)

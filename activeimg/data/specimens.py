@@ -115,6 +115,11 @@ class Specimens:
         return len(self.labels)
 
     @property
+    def group_kind(self) -> str:
+        """What one of `groups` is, such as a patient or a well."""
+        return self.grouping.kind if self.grouping else "patient"
+
+    @property
     def kept_together(self) -> str:
         """A sentence on what a split of these keeps together. It names nobody."""
         if self.groups is None:

@@ -145,7 +145,7 @@ class _Judge:
 
     def _beats_guessing(self, name: str) -> bool:
         correct, labels = self.trials[name].correct(True), self.first.labels
-        lowest, _ = accuracy_interval(correct, self.first.groups, labels)
+        lowest, _ = accuracy_interval(correct, self.first.groups, labels, self.shared_level)
         return bool(lowest > 1 / len(np.unique(labels)))
 
     def _point(self, name: str, early: bool = True) -> Result:

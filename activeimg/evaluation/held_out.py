@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from activeimg.data import Data, DataConfig, Specimens, load_specimens, name_patients
+from activeimg.data.config import NO_GROUPS
 from activeimg.errors import UserError
 from activeimg.evaluation.detection import Detection, check_detection
 from activeimg.evaluation.outcomes import play
@@ -35,6 +36,8 @@ class Evaluation:
     n_trained_on: int | None
     """None where the run has no record of its training images."""
     scored: Scored
+    kept_together: str
+    """What the run's split kept together, in a sentence. Empty where it has no record of one."""
     detection: Detection | None = None
     """Where there are two classes."""
     on_whole_images: float | None = None
@@ -65,6 +68,8 @@ class Evaluation:
             "synthetic": self.specimens.synthetic,
             "optics": self.run.task.optics,
             "n_trained_on": self.n_trained_on,
+            "kept_together": self.kept_together or None,
+            "group_kind": self.specimens.group_kind,
             **self.scored.summary(),
             "exit_curve": exit_policy and self.scored.exit_curve(exit_policy.rules.values()),
             "accuracy_by_class": self.accuracy_by_class(),
@@ -114,12 +119,23 @@ def score_run(
         sizes = {name: sum(len(x.get(name, ())) for x in splits) for name in run.classes}
         positive = positive or run.config.stop.sensitivity_class
         detection = Detection.choose(sizes, run.task.error_costs, prevalence, positive)
-    scored = _score(run, specimens, indices)
-    whole = whole_image_accuracy(run, specimens.images, labels, indices)
-    evaluation = Evaluation(run, specimens, indices, split, n_trained_on, scored, detection, whole)
-    evaluation = replace(evaluation, caveats=tuple(_caveats(evaluation, record)))
-    for caveat in evaluation.caveats:
+    caveats = tuple(_caveats(record, specimens, split, indices, trained_on))
+    for caveat in caveats:
         log.warning(caveat)
+    if split != "all" and specimens.grouping and not record.patients:
+        specimens = name_patients(specimens, NO_GROUPS)  # as they were when the split was drawn
+    evaluation = Evaluation(
+        run,
+        specimens,
+        indices,
+        split,
+        n_trained_on,
+        _score(run, specimens, indices),
+        record.kept_together,
+        detection,
+        whole_image_accuracy(run, specimens.images, labels, indices),
+        caveats,
+    )
     if missed := [name for name, score in evaluation.accuracy_by_class().items() if score == 0]:
         log.warning("%s gets no specimen of %s right.", run.policy, ", ".join(missed))
     return evaluation
@@ -134,7 +150,7 @@ def choose_specimens(run: Run, data: Data | None, split: str) -> tuple[Specimens
 def _score(run: Run, specimens: Specimens, indices: np.ndarray) -> Scored:
     labels = labels_of_run(specimens, run.classes)[indices]
     groups = None if specimens.groups is None else [specimens.groups[i] for i in indices]
-    outcomes = play(run.agent, run.task, specimens.images, indices)
+    outcomes = play(run.agent, run.task, specimens.images, indices, check=run.check)
     return Scored(outcomes, labels, groups, run.stop_rule, run.task)
 
 
@@ -149,15 +165,23 @@ def _open_data(
     return record, specimens, record.locate("train", specimens)[0]
 
 
-def _caveats(evaluation: Evaluation, record: SplitRecord) -> Iterator[str]:
-    patients = set(evaluation.scored.groups or ()) & set(record.patients.get("train", ()))
-    if evaluation.n_trained_on is None:
+def _caveats(
+    record: SplitRecord,
+    specimens: Specimens,
+    split: str,
+    indices: np.ndarray,
+    trained_on: np.ndarray,
+) -> Iterator[str]:
+    groups = np.array(specimens.groups or ())
+    known = [*record.patients.get("train", ()), *(groups[trained_on] if len(groups) else ())]
+    if not len(record):
         yield "The run has no record of its training images, so any among these go unnoticed."
-    elif evaluation.n_trained_on:
-        yield f"{evaluation.n_trained_on:,} of these specimens were used in training."
-    elif patients:
-        yield f"{len(patients)} of these patients have the same names as training patients."
-    if evaluation.split != "all" and (added := record.count_unknown(evaluation.specimens)):
+    elif count := np.isin(indices, trained_on).sum():
+        yield f"{count:,} of these specimens were used in training."
+    elif len(groups) and (shared := set(groups[indices]) & set(known)):
+        kinds = f"{specimens.group_kind}s"
+        yield f"{len(shared)} of these {kinds} have the same names as training {kinds}."
+    if split != "all" and (added := record.count_unknown(specimens)):
         yield f"{added} images were added after training. They are in no split, and not scored."
 
 

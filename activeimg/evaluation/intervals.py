@@ -29,12 +29,16 @@ def mean_of(values: np.ndarray, strata: np.ndarray | None = None) -> float:
 
 
 def accuracy_interval(
-    correct: np.ndarray, groups: Groups = None, strata: np.ndarray | None = None
+    correct: np.ndarray,
+    groups: Groups = None,
+    strata: np.ndarray | None = None,
+    level: float = 0.95,
 ) -> Interval:
     """For the mean of flags or of shares. For independent flags, it is Clopper and Pearson's."""
     weights, mean = _weights(correct, strata), mean_of(correct, strata)
-    margins = _Sample(weights, groups).margins(_over_seeds(correct))
-    return _around(mean, *np.hypot(margins, _luck(correct, weights, TAIL)))
+    tail = (1 - level) / 2
+    margins = _Sample(weights, groups, tail).margins(_over_seeds(correct))
+    return _around(mean, *np.hypot(margins, _luck(correct, weights, tail)))
 
 
 def weighted_interval(values: np.ndarray, weights: np.ndarray, groups: Groups = None) -> Interval:

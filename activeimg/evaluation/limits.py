@@ -208,6 +208,6 @@ def _environments(
     if isinstance(task, LedTask):
         stacks = torch.cat([task.stacks(x, generator, True) for x in images.split(ALIKE_ALIGNED)])
         yield True, task.training_environment(stacks, torch.zeros(len(images)), generator)
-    elif gain := task.config.augment.gain:
+    elif gain := task.config.tolerance.gain:
         fields = augment(as_fields(images), AugmentConfig(gain=gain), generator)
         yield True, task.environment(fields, generator=generator)

@@ -135,13 +135,14 @@ class Scored:
         }
 
     def _accuracy(self, early: bool) -> dict[str, Any]:
-        correct = self.correct(early)
+        correct, faults = self.correct(early), self.outcomes.unreadable
         confusion = np.zeros((len(self.task.summary.classes),) * 2, int)
         np.add.at(confusion, (self.labels, self.answers(early)), 1)
         return {
             **accuracies(correct, self.labels, self.groups),
             "confusion": confusion.tolist(),
             "calibration_error": calibration_error(self.confidences(early), correct),
+            "unreadable": 0 if faults is None else int(self._at_end(faults > 0, early).sum()),
         }
 
 

@@ -113,4 +113,4 @@ def _share_pixels(one: Frame, other: Frame) -> bool:
 
 def _has_detail(counts: np.ndarray) -> bool:
     pixels = counts.reshape(len(counts), -1)
-    return np.count_nonzero(pixels[:, 1:] != pixels[:, :-1]) >= FEWEST_CHANGES
+    return int(np.count_nonzero(pixels[:, 1:] != pixels[:, :-1])) >= FEWEST_CHANGES

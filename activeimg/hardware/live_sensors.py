@@ -10,7 +10,7 @@ from torch import Tensor
 from activeimg.errors import UserError
 from activeimg.hardware import plausibility
 from activeimg.hardware.frozen_camera import CameraWatch
-from activeimg.hardware.guard import Light, check_exposure, lit_ms
+from activeimg.hardware.guard import Light, check_exposure, dimmed, lit_ms
 from activeimg.hardware.led_drive import lamp_levels
 from activeimg.hardware.led_map import match_leds
 from activeimg.hardware.pixels import Box, Pixels
@@ -170,8 +170,8 @@ class LivePatches(LiveSensor):
         self.white = camera.white_count or _white_count(task, file_type, rig.description.bit_depth)
         self.pixels = rig.pixels((height, width), camera.scale or 1, usual_offset=0.0)
         levels = lamp_levels(rig.description.lighting, rig.scope.leds.lamp)
-        self.light = Light(levels, camera.exposure_ms)
-        check_exposure(camera.exposure_ms, rig.scope)
+        self.light = dimmed(Light(levels, camera.exposure_ms), rig.description.lighting)
+        check_exposure(self.light.exposure_ms, rig.scope)
         self.expected = plausibility.PatchExpectation(
             task.summary, self.white, self.pixels.dark_value, self.pixels.max_count
         )

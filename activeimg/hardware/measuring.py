@@ -8,7 +8,7 @@ import numpy as np
 
 from activeimg.errors import UserError
 from activeimg.hardware.calibration import Calibration
-from activeimg.hardware.guard import Guard, Light
+from activeimg.hardware.guard import Guard, Light, dimmed
 from activeimg.hardware.protocol import Region
 from activeimg.optics.geometry import looks_bright_field
 
@@ -54,12 +54,10 @@ class Bench:
         self, lights: np.ndarray, exposure_ms: float, region: Region, repeats: int = 1
     ) -> np.ndarray:
         """The mean counts (C, rows, columns) with the listed lights at their top level."""
-        levels = np.zeros(self.description.lighting.count, dtype=np.int64)
-        levels[lights] = self.description.lighting.levels - 1
         total = np.zeros((self.description.channels, region.height, region.width))
         for _ in range(repeats):
             self.guard.spent.clear()
-            exposure = self.guard.expose(Light(levels, exposure_ms), region)
+            exposure = self.guard.expose(self._light(lights, exposure_ms), region)
             total += exposure.counts
             for name, elapsed_ms in exposure.call_ms.items():
                 self._call_ms[name].append(max(elapsed_ms - exposure_ms * (name == "snap"), 0))
@@ -75,7 +73,8 @@ class Bench:
 
     def good_exposure(self, lights: np.ndarray, dark: np.ndarray) -> float:
         """The milliseconds that fill a good part of the camera's range, or the most allowed."""
-        shortest, longest = self.exposure_range
+        stretch = dimmed(self._light(lights, 1), self.description.lighting).exposure_ms
+        shortest, longest = (x / stretch for x in self.exposure_range)
         full = 2**self.description.bit_depth - 1 - dark.mean()
         exposure_ms = float(np.clip(self.guard.scope.camera.exposure_ms, shortest, longest))
         for _ in range(8):
@@ -99,6 +98,11 @@ class Bench:
                 signal = self.signal(light, time_ms, dark)
             rates.append(signal.mean(axis=(1, 2)).sum() / time_ms)
         return np.array(rates)
+
+    def _light(self, lights: np.ndarray, exposure_ms: float) -> Light:
+        lighting = self.description.lighting
+        levels = np.isin(np.arange(lighting.count), lights) * (lighting.levels - 1)
+        return Light(levels, exposure_ms)
 
 
 def measure_field(

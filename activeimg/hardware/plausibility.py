@@ -27,7 +27,7 @@ class LedExpectation:
     """Brightness adds over LEDs, so the training frames' range bounds that of any pattern."""
 
     def __init__(self, task: LedTask, max_count: int) -> None:
-        frames, sensor, limits = task.summary.frames, task.sensor, task.config.augment
+        frames, sensor, limits = task.summary.frames, task.sensor, task.config.tolerance
         assert frames is not None
         spread = limits.gain + limits.led_brightness
         self.max_count = max_count

@@ -3,14 +3,12 @@
 import logging
 import math
 import os
-import pickle
 import signal
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -41,7 +39,7 @@ def fit(
     steps = training_steps(settings, data.training_count)
     # One long epoch: passes over a small data set would each pay Lightning's epoch overhead.
     data.batches_per_epoch = steps
-    checkpoint = _readable_checkpoint(folder) if resume else None
+    checkpoint = folder.readable_checkpoint() if resume else None
     with _quiet_lightning(), _real_interruptions():
         trainer = _trainer(
             learner.config,
@@ -150,19 +148,6 @@ def _placement(devices: int) -> dict[str, Any]:
         "plugins": [TorchElasticEnvironment() if under_torchrun() else LightningEnvironment()],
         "strategy": "ddp_find_unused_parameters_true",  # a baseline leaves its critic unused
     }
-
-
-def _readable_checkpoint(folder: RunFolder) -> Path | None:
-    if not folder.checkpoint.exists():
-        return None
-    try:
-        torch.load(folder.checkpoint, map_location="cpu", weights_only=True)
-    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
-        raise UserError(
-            f"{folder.checkpoint} is damaged. Restore it from a copy, or start again with "
-            "--overwrite."
-        ) from error
-    return folder.checkpoint
 
 
 def _validation_interval(steps: int) -> int:

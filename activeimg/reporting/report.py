@@ -51,7 +51,7 @@ def write_report(
         scores=scores,
         seeds=comparison.get("seeds", ()),
         folds=comparison.get("folds"),
-        optics_notice=text.optics_notice(shown.summary),
+        notices=text.notices(shown.summary),
         caveats=shown.caveats,
         verdict=comparison.get("verdict"),
         guarantee=stated_guarantee(shown.summary),

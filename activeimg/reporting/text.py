@@ -17,8 +17,17 @@ OPTICS_NOTICES = {
 }
 
 
-def optics_notice(score: Mapping[str, Any]) -> str:
-    return OPTICS_NOTICES.get(score["optics"], "")
+def notices(score: Mapping[str, Any]) -> list[str]:
+    """What a reader must know to weigh a run's scores."""
+    refused = score["early_stop"]["unreadable"]
+    found = [
+        score["split"] != "all" and score["kept_together"],
+        OPTICS_NOTICES.get(score["optics"]),
+        refused
+        and f"{score['policy']} would call {refused:,} of these {score['n']:,} specimens "
+        "unreadable. The scores count the answer that it would hold back.",
+    ]
+    return [notice for notice in found if notice]
 
 
 def write_predictions(rows: Iterable[Mapping[str, Any]], stream: TextIO) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from activeimg.errors import UserError
@@ -32,8 +33,8 @@ class Limit(Section):
     """An episode is unreadable if all these statistics lie below and above these values."""
 
     fault: Fault
-    below: dict[str, float] = {}
-    above: dict[str, float] = {}
+    below: dict[str, float] = Field(default_factory=dict)
+    above: dict[str, float] = Field(default_factory=dict)
 
 
 class ReadabilityCheck(nn.Module):

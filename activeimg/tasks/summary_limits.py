@@ -29,8 +29,7 @@ def summary_limits(task: Task) -> list[Limit]:
 
 def _of_frames(task: LedTask) -> Iterator[Limit]:
     assert task.summary.frames is not None
-    augment = task.config.augment
-    error = (augment.gain or 0) + (augment.led_brightness or 0)
+    error = task.config.tolerance.gain + task.config.tolerance.led_brightness
     slack = 2 + 100 / task.summary.frames.count  # by which a specimen may leave so few's range
     for part in PARTS:
         yield Limit(fault="saturated", above={f"{part}.saturated": 0.9})

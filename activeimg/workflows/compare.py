@@ -150,7 +150,7 @@ class _Plan:
         """Those to train."""
         # The whole image takes longest, and started last it would keep the other cores waiting.
         order = sorted((x for x in self.names if x != "frozen"), key=lambda name: name != "full")
-        jobs = {}
+        jobs: dict[Path, Config] = {}
         for seed, fold in product(self.seeds, range(self.folds or 1)):
             runs = {self.place(name, seed, fold): self.settings(name, seed, fold) for name in order}
             first, *others = runs.values()

@@ -104,7 +104,7 @@ def _splits(specimens: Specimens, data: DataConfig) -> tuple[dict[str, Any] | No
     for name, indices in splits.items():
         counts, is_given = _counts(specimens, indices), name in given and len(given) > 1
         described[name] = {"n": len(indices), **counts, "given": is_given}
-        kind = specimens.grouping.kind if specimens.grouping else "patient"
+        kind = specimens.group_kind
         patients = "" if counts["groups"] is None else f" of {counts['groups']:,} {kind}(s)"
         origin = "from the data's own split" if is_given else "drawn"
         notes.append(f"Split {name}: {len(indices):,} specimens{patients}, {origin}.")

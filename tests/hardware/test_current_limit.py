@@ -168,3 +168,18 @@ def test_acquire_and_collect_work_as_without_a_limit(led_run, tmp_path):
     before, after = (events(tmp_path / name, "frame") for name in ("None", "200"))
     assert {max(x["levels"].values()) for x in after} == {200}
     assert [x["frame_dose"] for x in after] == pytest.approx([x["frame_dose"] for x in before])
+
+
+def test_a_lamp_that_had_to_be_dimmed_replays(marked_run, marked_folder, tmp_path):
+    instrument, arguments = bench_for(marked_run, marked_folder / "red")
+    lighting = Lighting(1, 256, max_total_level=200)
+    spy = Spy(instrument, lighting=lighting)
+    count = activeimg.acquire(marked_run, instrument=spy, out=tmp_path, **arguments)["n"]
+    assert {sum(x["levels"].values()) for x in events(tmp_path, "frame")} == {200}
+    assert activeimg.replay(marked_run, tmp_path) == {"n": count, "different": []}
+
+
+def test_the_search_for_an_exposure_allows_for_dimming():
+    lamp = {"leds": {"lamp": np.flatnonzero(~IS_BRIGHT).tolist()}}
+    with dome() as scope, pytest.raises(UserError, match="no frame brighter"):
+        activeimg.check(scope=lamp, instrument=scope)

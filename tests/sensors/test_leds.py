@@ -82,7 +82,9 @@ def test_turning_a_stack_with_its_leds_is_turning_the_specimen():
     task, _ = lively_led_agent(optics__defocus_um=5, optics__frame=12)
     stacks = task.stacks(BARS[:1]).expand(64, -1, -1, -1, -1)
     limits = AugmentConfig(flips=True, rotation=180)
-    variation = StackVariation(TaskConfig(augment=limits), task.leds, (12, 12), simulated=False)(64, None)
+    variation = StackVariation(TaskConfig(augment=limits), task.leds, (12, 12), simulated=False)(
+        64, None
+    )
     sensor = replace(task.sensor, camera=EXACT, variation=variation)
     weights = torch.randn(9).mul(2).softmax(0).expand(64, -1)
     frames = sensor.measure(sensor.prepare(stacks), weights)
