@@ -17,7 +17,7 @@ LAYERS = [
     {"agents", "sensors"},
     {"optics"},
     {"data", "mdp"},
-    {"errors", "files", "precision", "terminal"},
+    {"errors", "files", "memory", "precision", "terminal"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

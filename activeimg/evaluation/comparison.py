@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from activeimg.evaluation.intervals import accuracy_interval, mean_of
-from activeimg.evaluation.scores import accuracies, paired_difference
+from activeimg.evaluation.scores import Scored, accuracies, paired_difference
 from activeimg.evaluation.trials import Trials
 
 DESIGNS = ("fixed", "centre", "bright-field", "dark-field", "dpc", "ring")
@@ -144,9 +144,16 @@ class _Judge:
         return paired_difference(ours, theirs, self.first.groups, self.strata, level=level)
 
     def _beats_guessing(self, name: str) -> bool:
-        correct, labels = self.trials[name].correct(True), self.first.labels
-        lowest, _ = accuracy_interval(correct, self.first.groups, labels, self.shared_level)
-        return bool(lowest > 1 / len(np.unique(labels)))
+        """Over patients or, since a few cannot show that, within them. Each has half the level."""
+        trials, labels, groups = self.trials[name], self.first.labels, self.first.groups
+        correct, chance = trials.correct(True), 1 / len(np.unique(labels))
+        level = (1 + self.shared_level) / 2 if groups else self.shared_level
+        if accuracy_interval(correct, groups, labels, level)[0] > chance:
+            return True
+        if not groups or mean_of(correct, labels) <= chance:
+            return False
+        shuffled = np.array([_correct_if_shuffled(scored) for scored in trials.pooled])
+        return is_gain(paired_difference(correct, shuffled, None, labels, True, level))
 
     def _point(self, name: str, early: bool = True) -> Result:
         trials = self.trials[name]
@@ -158,6 +165,14 @@ class _Judge:
     def _actions(self, name: str) -> list[str]:
         first = self.trials[name].pooled[0]
         return first.outcomes.answer(0, first.task)["actions"]
+
+
+def _correct_if_shuffled(scored: Scored) -> np.ndarray:
+    """(N,) chances of a right answer, were each patient's answers shuffled."""
+    owners = np.unique(scored.groups or [], return_inverse=True)[1]
+    counts = np.zeros((owners.max() + 1, len(scored.task.summary.classes)))
+    np.add.at(counts, (owners, scored.answers(early=True)), 1)
+    return counts[owners, scored.labels] / counts.sum(1)[owners]
 
 
 def is_gain(result: Mapping[str, Any]) -> bool:

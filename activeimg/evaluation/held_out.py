@@ -36,7 +36,7 @@ class Evaluation:
     n_trained_on: int | None
     """None where the run has no record of its training images."""
     scored: Scored
-    kept_together: str
+    kept_together: str = ""
     """What the run's split kept together, in a sentence. Empty where it has no record of one."""
     detection: Detection | None = None
     """Where there are two classes."""

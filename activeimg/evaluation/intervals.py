@@ -18,6 +18,7 @@ Interval = tuple[float, float]
 Groups = Sequence[str] | np.ndarray | None
 
 TAIL = 0.025
+USUAL_CORRELATION = 0.1  # between the errors of one patient's specimens
 
 
 def mean_of(values: np.ndarray, strata: np.ndarray | None = None) -> float:
@@ -64,8 +65,10 @@ def difference_interval(
     sample, ours, theirs = _Sample(weights, groups, tail), _over_seeds(first), _over_seeds(second)
     gains, losses = (ours - theirs).clip(min=0), (theirs - ours).clip(min=0)
     # Losses are among the first's errors, which say how they may cluster where few are seen.
-    fewer_gains, more_gains = sample.margins(gains, sample.design_effect(theirs))
-    fewer_losses, more_losses = sample.margins(losses, sample.design_effect(ours))
+    # Where those are few too, the errors of both do, or a flawless policy could never win.
+    both = max(sample.design_effect(np.minimum(ours, theirs)), sample.usual_effect)
+    fewer_gains, more_gains = sample.margins(gains, min(sample.design_effect(theirs), both))
+    fewer_losses, more_losses = sample.margins(losses, min(sample.design_effect(ours), both))
     # A positive correlation would narrow the interval, and few patients can show one by chance.
     correlation = min(sample.correlation(gains, losses), 0)
     sampling = [
@@ -103,6 +106,8 @@ class _Sample:
         self.weights, self.tail = weights, tail
         self.owners = None if groups is None else _numbered(groups)
         self.unit_weights = self._by_unit(weights)
+        size = _effective_count(weights) / _effective_count(self.unit_weights)
+        self.usual_effect = 1 + USUAL_CORRELATION * (size - 1)
 
     def margins(self, values: np.ndarray, most_doubt: float = math.inf) -> tuple[float, float]:
         """How far the truth may lie below the mean, and above it.
@@ -176,12 +181,10 @@ def _luck(values: np.ndarray, weights: np.ndarray, tail: float) -> np.ndarray:
     seeds, mean = len(means), means.mean()
     if np.ptp(means) < 1e-12:
         return np.zeros(2)
-    student = -stdtrit(seeds - 1, tail)
-    # Near 0 or 1, luck has a long tail on one side. This is Cox's margin for a log-normal mean.
-    spread = logit((means + weights.min() / 2) / (1 + weights.min())).var(ddof=1)
-    reach = student * (spread / seeds + ((1 - 2 * mean) * spread) ** 2 / (2 * seeds - 2)) ** 0.5
-    ends = expit(logit(mean) + np.array([-reach, reach]))
-    return np.maximum(abs(ends - mean), student * means.std(ddof=1) / seeds**0.5)
+    margin = -stdtrit(seeds - 1, tail) * means.std(ddof=1) / seeds**0.5
+    # Near 0 or 1, luck has a long tail on one side, which log odds follow.
+    ends = expit(logit(mean) + np.array([-margin, margin]) / (mean * (1 - mean)))
+    return np.maximum(abs(ends - mean), margin)
 
 
 def _effective_count(weights: np.ndarray) -> float:

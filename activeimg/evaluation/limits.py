@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,12 +15,13 @@ from activeimg.agents.stopping import StopRule
 from activeimg.episodes.environment import SensorEnvironment
 from activeimg.episodes.loop import rollout
 from activeimg.evaluation.outcomes import Outcomes, evaluation_batch_size
-from activeimg.tasks.augment import augment
+from activeimg.tasks.augment import augment, draw_changes
 from activeimg.tasks.base import Task
 from activeimg.tasks.episode_statistics import PARTS, episode_statistics
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.readability import Limit
 from activeimg.tasks.settings import AugmentConfig
+from activeimg.tasks.stored_fields import StoredFields
 from activeimg.tasks.summary import as_fields
 
 MOST_SPECIMENS, FEWEST_SPECIMENS, MOST_VALUES = 2048, 512, 2**25
@@ -68,16 +70,13 @@ def fit_limits(
     generator = torch.Generator(statistics.spread.device).manual_seed(0)
     ends: dict[tuple[bool, bool], list[Tensor]] = {}
     with predicting(agent):
-        for batch in _batches(task, images, rows):
-            for varied, environment in _environments(task, batch.to(generator.device), generator):
-                episodes = rollout(agent, environment, generator=generator)
-                found = statistics(statistics.along(episodes.trajectory)).cpu()
-                stops = Outcomes.of(episodes, task.preview_acquisitions, agent).stop_steps(
-                    stop_rule
-                )
-                early = found[stops + (not task.preview_acquisitions), np.arange(len(batch))]
-                ends.setdefault((varied, True), []).append(early)
-                ends.setdefault((varied, False), []).append(found[-1])
+        for varied, environment in _environments(task, images, rows, generator):
+            episodes = rollout(agent, environment, generator=generator)
+            found = statistics(statistics.along(episodes.trajectory)).cpu()
+            stops = Outcomes.of(episodes, task.preview_acquisitions, agent).stop_steps(stop_rule)
+            early = found[stops + (not task.preview_acquisitions), np.arange(len(stops))]
+            ends.setdefault((varied, True), []).append(early)
+            ends.setdefault((varied, False), []).append(found[-1])
     groups = [torch.cat(parts).double().numpy() for parts in ends.values()]
     spreads, limits = statistics.spread.flatten().tolist(), list[Limit]()
     for part, columns in zip(PARTS, np.split(np.arange(len(statistics.names)), 2), strict=True):
@@ -180,34 +179,28 @@ class _Tails:
         return edge, inner, math.log(beyond / RATE) / max(math.log(TAIL * count / (skipped + 1)), 1)
 
 
-def _batches(task: Task, images: np.ndarray, rows: np.ndarray) -> Iterator[Tensor]:
-    size, random = evaluation_batch_size(task), np.random.default_rng(0)
-    passes = math.ceil(FEWEST_SPECIMENS / len(rows))
-    reach = np.ceil(SHIFT * np.array(images.shape[2:])).astype(int)
-    for start in range(0, passes * len(rows), size):
-        numbers = np.arange(start, min(start + size, passes * len(rows)))
-        batch = images[rows[numbers % len(rows)]]
-        for index in np.flatnonzero(numbers >= len(rows)):
-            batch[index] = _shifted(batch[index], random.integers(-reach, reach + 1))
-        yield torch.from_numpy(batch)
-
-
-def _shifted(image: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """By whole pixels, mirrored at the edge, so that fine detail and noise stay as they are."""
-    for axis, shift in enumerate(shifts, start=1):
-        last = image.shape[axis] - 1
-        image = image.take(last - abs(last - abs(np.arange(last + 1) + shift)), axis, mode="clip")
-    return image
-
-
 def _environments(
-    task: Task, images: Tensor, generator: torch.Generator
+    task: Task, images: np.ndarray, rows: np.ndarray, generator: torch.Generator
 ) -> Iterator[tuple[bool, SensorEnvironment]]:
-    """As they are, and then with the errors of light and optics that the run was trained for."""
-    yield False, task.environment(images, generator=generator)
-    if isinstance(task, LedTask):
-        stacks = torch.cat([task.stacks(x, generator, True) for x in images.split(ALIKE_ALIGNED)])
-        yield True, task.training_environment(stacks, torch.zeros(len(images)), generator)
-    elif gain := task.config.tolerance.gain:
-        fields = augment(as_fields(images), AugmentConfig(gain=gain), generator)
-        yield True, task.environment(fields, generator=generator)
+    """Each batch as it is, then with the errors of light and optics that the run trained for."""
+    size, gain = evaluation_batch_size(task, stored=True), task.config.tolerance.gain
+    again = np.resize(rows, max(FEWEST_SPECIMENS - len(rows), 0))
+    for chosen, shift in ((rows, 0), (again, SHIFT)):
+        for start in range(0, len(chosen), size):
+            batch = task.take(images, chosen[start : start + size]).to(generator.device)
+            fields = _changed(batch, AugmentConfig(shift=shift), generator)
+            yield False, task.environment(fields, generator=generator)
+            if isinstance(task, LedTask):
+                stacks = [task.stacks(x, generator, True) for x in fields.split(ALIKE_ALIGNED)]
+                labels = torch.zeros(len(batch))
+                yield True, task.training_environment(torch.cat(stacks), labels, generator)
+            elif gain:
+                fields = _changed(batch, AugmentConfig(shift=shift, gain=gain), generator)
+                yield True, task.environment(fields, generator=generator)
+
+
+def _changed(batch: Any, limits: AugmentConfig, generator: torch.Generator) -> Any:
+    """By whole pixels, so that fine detail and noise stay as they are."""
+    if isinstance(batch, StoredFields):
+        return batch.changed(*draw_changes(batch.shape, limits, generator, batch.device))
+    return augment(as_fields(batch), limits, generator, sharp=True)

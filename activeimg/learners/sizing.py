@@ -14,6 +14,7 @@ from activeimg.learners.datamodule import SpecimenDataModule, TrainingData
 from activeimg.learners.fitting import choose_device
 from activeimg.memory import check_memory, free_memory, shared_memory
 from activeimg.runs.config import Config
+from activeimg.tasks.led_patterns import CLASSICAL
 
 COPIES_OF_WEIGHTS = 7  # with gradients, the optimiser's moments and workspace, and a checkpoint
 COPIES_OF_IMAGES = 5  # as floats, while they are warped and measured
@@ -72,6 +73,8 @@ def _fitting_size(config: Config, data: TrainingData) -> int:
     whole_image = 4 * COPIES_OF_IMAGES * task.values_per_specimen
     if not task.reads_in_place:
         check_memory(2 * whole_image, "Each specimen", SMALLER_IMAGES)
+    if config.policy in CLASSICAL:  # its light is yet to be chosen, and its network is the same
+        config = config.model_copy(update={"policy": "fixed"})
     with _limiting_weights(free), torch.random.fork_rng(devices=[]):
         learner = new_learner(config, task.summary)
     if not isinstance(data, SpecimenDataModule):

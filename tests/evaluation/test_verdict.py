@@ -124,6 +124,26 @@ def test_noise_seldom_earns_a_recommendation():
     assert judged(rates, 200)[1].startswith("Nothing can be recommended")
 
 
+def with_patients(trials, patients):
+    def named(one):
+        scored = [[replace(x, groups=list(map(str, patients))) for x in y] for y in one.scored]
+        return replace(one, scored=scored, halved=one.halved and named(one.halved))
+
+    return {name: named(x) for name, x in trials.items()}
+
+
+def test_a_flawless_run_on_few_patients_beats_guessing_only_if_they_hold_both_classes():
+    trials = simulate(against((9,) * 6, (9,) * 6), 400)
+    mixed, apart = (with_patients(trials, x) for x in (np.arange(400) % 4, np.arange(400) // 100))
+    assert compare_scores(mixed)["findings"]["use"] == "fixed"
+    assert compare_scores(apart)["findings"]["use"] is None
+
+
+def test_a_flawless_agent_is_not_denied_its_gain():
+    trials = with_patients(simulate(against((9,) * 6, (0.25,) * 6), 600), np.arange(600) % 8)
+    assert compare_scores(trials)["findings"]["adapting_pays"]
+
+
 def test_a_baseline_that_wins_is_named():
     result, sentence = judged(against(WEAK, WEAK) | {"low-res": STEADY})
     assert result["findings"]["use"] == "low-res"

@@ -55,7 +55,9 @@ def test_a_canvas_and_its_network_decide_as_in_predict(tmp_path, unconverted):
     ]
 
 
-def test_replacing_a_run_removes_its_export_and_figures_but_nothing_else(tmp_path, unconverted):
+def test_replacing_a_run_removes_its_export_and_figures_but_nothing_else(
+    tmp_path, marked_run, unconverted
+):
     run, _ = patch_run(tmp_path, policy="fixed")
     activeimg.export(run)
     (tmp_path / "export" / "sequence.csv").write_bytes(b"edited")
@@ -63,6 +65,6 @@ def test_replacing_a_run_removes_its_export_and_figures_but_nothing_else(tmp_pat
     for name in ("accuracy.png", "episodes.gif", "mine.png"):
         (tmp_path / "figures" / name).touch()
 
-    run.folder.create(run.config)
+    run.folder.take_over(marked_run.folder)
 
     assert {file.name for file in tmp_path.glob("*/*")} == {"sequence.csv", "mine.png"}

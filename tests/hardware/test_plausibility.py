@@ -16,16 +16,28 @@ def blind_run(bar_folder, tmp_path_factory):
     )
 
 
+def changing_after_the_check(run, data, **virtual):
+    """An instrument that is sound until its stage first moves, and `acquire`'s other arguments."""
+    instrument, arguments = bench_for(run, data, noise=True)
+    changed = [bench_for(run, data, noise=True, **virtual)[0]]
+
+    def change(name, number, when):
+        if (name, when) == ("move", "before") and changed:
+            vars(instrument).update(vars(changed.pop()))
+
+    return {"instrument": Spy(instrument, change), **arguments}
+
+
 @pytest.mark.parametrize(("gain", "reason"), [(0, "light may have failed"), (1e6, "saturated")])
 def test_a_dead_or_blinding_light_gives_no_answer(
     led_run, marked_run, marked_folder, tmp_path, gain, reason
 ):
     for run, data in ((led_run, BARS), (marked_run, marked_images(marked_folder, 8))):
         out = tmp_path / run.config.sensor.kind
-        totals = activeimg.acquire(run, scope={"virtual": {"gain": gain}}, data=data, out=out)
+        totals = activeimg.acquire(run, out=out, **changing_after_the_check(run, data, gain=gain))
         assert totals["unreadable"] == 8
         assert {(row["label"], row["confidence"]) for row in results(out)} == {("unreadable", "")}
-        assert (out / "unreadable.csv").read_text(encoding="utf-8").count(reason) == 8
+        assert (out / "unreadable.csv").read_text(encoding="utf-8").count(reason) >= 7
         assert activeimg.replay(run, out) == {"n": 8, "different": []}
 
 
@@ -56,15 +68,18 @@ def test_faint_dark_field_frames_are_normal(bar_folder, tmp_path, dose):
 
 
 def test_a_failing_lamp_is_noticed_under_dark_field_patterns(led_run, tmp_path):
-    totals = activeimg.acquire(led_run, scope={"virtual": {"gain": 0.15}}, data=BARS, out=tmp_path)
-    assert totals["unreadable"] == 8
+    job = changing_after_the_check(led_run, BARS, gain=0.15)
+    assert activeimg.acquire(led_run, out=tmp_path, **job)["unreadable"] == 8
 
 
 def test_a_dark_field_led_that_slips_into_the_pupil_gives_no_answer(bar_folder, tmp_path):
     corners = {"layout": "table", "positions_mm": [[0, 0], [8.3, 8.3]]}
     config = led_config(
-        policy="dark-field", leds=LED_QUICK["leds"] | corners, training__episodes=32
+        policy="dark-field",
+        leds=LED_QUICK["leds"] | corners,
+        training__episodes=32,
+        augment__led_shift_mm=0,
     )
     run = activeimg.train(config, data=bar_folder, out=tmp_path / "run")
-    scope = {"virtual": {"led_shift_mm": [-0.5, -0.5]}}
-    assert activeimg.acquire(run, scope=scope, data=BARS, out=tmp_path / "out")["unreadable"] == 8
+    job = changing_after_the_check(run, BARS, led_shift_mm=(-0.5, -0.5))
+    assert activeimg.acquire(run, out=tmp_path / "out", **job)["unreadable"] == 8

@@ -69,7 +69,7 @@ FAULTS = {
 def test_the_light_is_off_between_exposures(led_run, tmp_path):
     spy, acquire = run_with(led_run, tmp_path, lambda *_: None)
     acquire()
-    specimens = "(move (light snap dark ){3,4}){2}"
+    specimens = "(move (light snap dark ){3,4}(snap dark )?){2}"  # a dark frame checks the camera
     calls = f"dark describe {'light snap dark ' * CHECKED_LEDS}{specimens}dark close"
     assert re.fullmatch(calls, " ".join(spy.calls))
 

@@ -56,7 +56,7 @@ def test_the_example_instrument_passes_the_check_and_acquires(marked_run, tmp_pa
     scope = DOCS / "scopes" / "own.yaml"
     assert len(activeimg.check(scope=scope)["passed"]) == 5
     activeimg.acquire(marked_run, scope=scope, out=tmp_path)
-    assert results(tmp_path)[0]["label"] in marked_run.classes
+    assert results(tmp_path)[0]["label"] == "unreadable"  # its frames are an even grey
 
 
 def test_the_micro_manager_example_drives_the_demo_rig(bar_folder, tmp_path):

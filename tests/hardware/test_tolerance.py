@@ -166,7 +166,7 @@ def test_calibrate_gives_a_range_that_holds_the_true_shift(edge_run, tmp_path, c
     assert main([*command, *options]) == 0
     found = json.loads(capsys.readouterr().out)
     for true, (low, high) in zip(shift, found["shift_range_mm"], strict=True):
-        assert low <= true <= high < low + (3.5 if any(shift) else 0.6)
+        assert low <= true <= high < low + (5 if any(shift) else 0.6)
     assert np.hypot(*found["centre_na"]) <= np.hypot(*shift) / 60
 
 

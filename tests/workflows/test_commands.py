@@ -231,6 +231,7 @@ def test_the_demo_compares_every_policy_and_says_that_it_is_synthetic(run, refus
     assert comparison == json.loads((tmp_path / "comparison.json").read_bytes())
     assert tuple(comparison["policies"]) == (
         "adaptive",
+        "frozen",
         "greedy",
         "fixed",
         "random",

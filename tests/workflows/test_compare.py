@@ -49,7 +49,8 @@ def compare(tmp_path, monkeypatch):
 
 
 def test_a_gain_is_found_where_one_look_points_to_the_next(compare, pointers):
-    result = compare(pointers, 25_000, {"training.batch_size": 128, "training.learning_rate": 0.01})
+    training = {"batch_size": 128, "learning_rate": 0.01}
+    result = compare(pointers, 25_000, {"training": training, "data.group_pattern": "none"})
     gains = result["findings"]["gains"]
     assert min(gains[name]["ci"][0] for name in ("fixed", "frozen")) > 0.1
     assert result["findings"]["use"] == "adaptive"
