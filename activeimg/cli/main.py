@@ -21,6 +21,9 @@ LIGHT_MAY_BE_ON = 3
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
+FAULTS = {"replay": "different", "acquire": "frozen", "collect": "frozen"}
+"""The key of each command's result that, unless it is empty, means failure."""
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
@@ -62,4 +65,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         advice = " Repeat the command with --resume to continue." if resumes else ""
         print(f"activeimg: Interrupted.{advice}", file=stderr)
         return INTERRUPTED
-    return FAILED if command == "replay" and result["different"] else 0
+    return FAILED if command in FAULTS and result[FAULTS[command]] else 0

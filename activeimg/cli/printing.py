@@ -77,10 +77,12 @@ def _show_data(found: Mapping[str, Any]) -> None:
 def _show_totals(totals: Mapping[str, Any]) -> None:
     count, dose = max(totals["n"], 1), totals["dose"]
     print(f"{totals['n']:,} specimens, of which {totals['unreadable']:,} are unreadable")
+    if totals["frozen"]:
+        print(f"The camera was frozen for {totals['frozen']:,}. Restart it, then use --resume.")
     print(
         f"{totals['exposures'] / count:.2f} exposures each, {totals['exposures']:,} in all: "
         f"{totals['finding_exposures']:,} for the detector and "
-        f"{totals['checking_exposures']:,} to check the light"
+        f"{totals['checking_exposures']:,} to check the instrument"
     )
     sent = f", which sent at most {dose / count:,.2f} photons a pixel" if dose else ""
     print(f"{totals['light_ms'] / count:,.1f} ms of light each{sent}")

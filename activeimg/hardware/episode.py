@@ -9,11 +9,8 @@ from activeimg.episodes.environment import SensorEnvironment
 from activeimg.episodes.loop import Decision, rollout
 from activeimg.errors import UnreadableError
 from activeimg.evaluation.outcomes import Outcomes
-from activeimg.hardware.frozen_camera import Frame
-from activeimg.hardware.guard import Light
-from activeimg.hardware.live_sensors import Expose, LiveSensor, Purpose
+from activeimg.hardware.live_sensors import Expose, LiveSensor
 from activeimg.hardware.pixels import Box
-from activeimg.hardware.protocol import Region
 from activeimg.hardware.records import Event
 from activeimg.runs.run import Run
 
@@ -37,16 +34,8 @@ def play_specimen(
     generator = torch.Generator().manual_seed(int(key.replace("-", "")) + (exploring_seed or 0))
     environment = SensorEnvironment(sensor, torch.zeros(1), run.task.looks, repeats=sensor.repeats)
     rule = run.stop_rule if early_stop else None
-    camera, frames = sensor.camera_watch, list[Frame]()
-
-    def keeping(light: Light, region: Region, purpose: Purpose) -> np.ndarray:
-        frames.append(Frame(key, light, region, expose(light, region, purpose)))
-        return frames[-1].counts
-
-    if camera is not None:
-        camera.check_working()
     try:
-        sensor.begin(keeping, box)
+        sensor.begin(expose, box)
     except UnreadableError as error:
         return {"event": "unreadable", "reason": str(error)}
     with torch.inference_mode():
@@ -63,10 +52,9 @@ def play_specimen(
     reason = answer.get("reason") or _instrument_fault(sensor)
     if not np.isfinite(outcomes.probabilities).all():
         reason = reason or "its frames gave no finite class probabilities"
-    stale = camera and camera.judge(frames, lambda light, region: expose(light, region, "check"))
-    if stale or reason:
+    if reason:
         paid = {"acquisitions": answer["acquisitions"], "actions": answer["actions"]}
-        return {"event": "unreadable", **paid, **(stale or {"reason": reason})}
+        return {"event": "unreadable", **paid, "reason": reason}
     belief = outcomes.probabilities[0, -1].tolist()
     return {"event": "answer", **answer, "class_probabilities": belief}
 

@@ -5,21 +5,20 @@ repeats itself on alike specimens. A frame in the dark decides: only there is it
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from activeimg.errors import DeviceError
 from activeimg.hardware.event_log import Event
 from activeimg.hardware.guard import Light
+from activeimg.hardware.live_sensors import Expose, Purpose
 from activeimg.hardware.protocol import Region
 from activeimg.tasks.readability import FAULTS
 
 FROZEN = FAULTS["frozen"]
 FEWEST_CHANGES = 12  # between neighbouring pixels, for a repeat to be no chance
 KEPT_FRAMES, KEPT_HASHES = 32, 4096
-PATIENCE = 3  # specimens in a row
 
 
 class Frame(NamedTuple):
@@ -36,36 +35,43 @@ class CameraWatch:
     def __init__(self) -> None:
         self._frames: deque[Frame] = deque(maxlen=KEPT_FRAMES)
         self._hashes: dict[int, tuple[str, bytes, Region]] = {}
-        self._in_a_row = 0
+        self._dark: tuple[Light, Region] | None = None
+        """The exposure that showed the camera frozen, until it is seen to work again."""
         self._unproven: list[str] = []
         """The job's first specimens, which had no earlier frames to be compared with."""
         self._is_new = True
 
-    def check_working(self) -> None:
-        if self._in_a_row >= PATIENCE:
-            raise DeviceError(
-                f"The camera has frozen: it repeated old frames for {PATIENCE} specimens in a "
-                "row, even with the light off. Restart it, and repeat the command with --resume."
-            )
+    def watch(self, key: str, expose: Expose, work: Callable[[Expose], Event]) -> Event:
+        """The result of one specimen's `work`, unless the camera gives it an old frame.
 
-    def judge(
-        self, frames: Sequence[Frame], expose: Callable[[Light, Region], np.ndarray]
-    ) -> Event | None:
-        """For a specimen with an old frame, the `reason`, and any earlier keys it `withdraws`."""
-        repeats = [(frame, key) for frame in frames if (key := self._first_seen(frame))]
-        verdict: Event | None = None
-        if repeats:
-            light, region = repeats[0][0][1:3]
-            if _has_detail(expose(Light(np.zeros_like(light.levels), light.exposure_ms), region)):
-                verdict = {"reason": FROZEN}
-        self._in_a_row = 0 if verdict is None else self._in_a_row + 1
-        if verdict is None and self._is_new and frames:
-            self._unproven.append(frames[0].key)
+        It is then `unreadable`, and names any earlier keys whose answers it `withdraws`.
+        """
+        frozen: Event = {"event": "unreadable", "reason": FROZEN}
+        if self._dark is not None:  # spare the specimen its light
+            first, second = (expose(*self._dark, "check") for _ in range(2))
+            if np.array_equal(first, second) and _has_detail(first):
+                return frozen
+            self._dark = None
+        frames: list[Frame] = []
+
+        def keeping(light: Light, region: Region, purpose: Purpose) -> np.ndarray:
+            frames.append(Frame(key, light, region, expose(light, region, purpose)))
+            return frames[-1].counts
+
+        result = work(keeping)
+        if repeats := [(frame, old) for frame in frames if (old := self._first_seen(frame))]:
+            _, light, region, _ = repeats[0][0]
+            dark = Light(np.zeros_like(light.levels), light.exposure_ms), region
+            if _has_detail(expose(*dark, "check")):
+                self._dark = dark
+                if self._unproven and self._unproven[0] in {old for _, old in repeats}:
+                    frozen["withdraws"], self._unproven = self._unproven, []
+                return frozen
+        if self._is_new:
+            self._unproven.append(key)
             if len(self._unproven) > KEPT_FRAMES:
                 self._unproven, self._is_new = [], False
-        elif verdict and self._unproven and self._unproven[0] in {key for _, key in repeats}:
-            verdict["withdraws"], self._unproven = self._unproven, []
-        return verdict
+        return result
 
     def _first_seen(self, frame: Frame) -> str | None:
         """Remember a frame. Returns the specimen in whose other exposure it came before."""
@@ -82,10 +88,10 @@ class CameraWatch:
 
 
 def final_results(events: Iterable[Event]) -> dict[str, Event]:
-    """Each specimen's last `answer` or `unreadable` event, less the answers that were withdrawn."""
+    """Each specimen's last result. An answer that was withdrawn is `unreadable`."""
     results: dict[str, Event] = {}
     for event in events:
-        if event["event"] in ("answer", "unreadable"):
+        if event["event"] in ("answer", "unreadable", "stack"):
             results[event["key"]] = event
             for key in event.get("withdraws", ()):
                 results[key] = results[key] | {"event": "unreadable", "reason": FROZEN}

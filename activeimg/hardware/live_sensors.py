@@ -9,7 +9,6 @@ from torch import Tensor
 
 from activeimg.errors import UserError
 from activeimg.hardware import plausibility
-from activeimg.hardware.frozen_camera import CameraWatch
 from activeimg.hardware.guard import Light, check_exposure, dimmed, lit_ms
 from activeimg.hardware.led_drive import lamp_levels
 from activeimg.hardware.led_map import match_leds
@@ -38,7 +37,6 @@ class LiveSensor:
     def __init__(self, simulated: Sensor) -> None:
         self.num_actions, self.preview_cost = simulated.num_actions, simulated.preview_cost
         self.cost = simulated.cost
-        self.camera_watch: CameraWatch | None = CameraWatch()
 
     def begin(self, expose: Expose, box: Box | None) -> None:
         """Turn to the specimen in a box of the camera, or in the scope's own field."""

@@ -19,6 +19,7 @@ from activeimg.files import LOCK, locked, write_json
 from activeimg.hardware import frame_files
 from activeimg.hardware.calibration import Calibration
 from activeimg.hardware.event_log import CHECKSUM, Event, EventLog, checksum, damaged
+from activeimg.hardware.frozen_camera import final_results
 from activeimg.hardware.guard import Exposure, Position
 from activeimg.hardware.protocol import Description, Lighting
 from activeimg.hardware.record_check import check_files
@@ -122,11 +123,13 @@ class Record:
         return iter(self._log)
 
     def finished_visits(self) -> Iterator[list[Event]]:
-        """Each specimen's events, from its `visit` to its `answer` or `unreadable`."""
+        """Each specimen's events, from its `visit` to the `answer` or `unreadable` that stands."""
         events: list[Event] = []
+        results = final_results(self.events())
         for event in self.events():
             events = [event] if event["event"] == "visit" else [*events, event]
-            if event["event"] in ("answer", "unreadable"):
+            if event["event"] in ("answer", "unreadable") and results.get(event["key"]) == event:
+                del results[event["key"]]
                 yield events
 
     def check_acquired_by(self, run: Run) -> None:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from activeimg.errors import UserError
+from activeimg.hardware.frozen_camera import FROZEN, CameraWatch, final_results
 from activeimg.hardware.guard import Exposure, Guard, Light, Spent, check_exposure
-from activeimg.hardware.live_sensors import Purpose
+from activeimg.hardware.live_sensors import Expose, Purpose
 from activeimg.hardware.pixels import Box, Pixels
 from activeimg.hardware.protocol import Region
 from activeimg.hardware.records import Event, Record
@@ -26,8 +27,11 @@ class Visit:
         on_frame: Is told of each exposure, once the light is off.
     """
 
-    def __init__(self, guard: Guard, record: Record, key: str, site: Site) -> None:
+    def __init__(
+        self, guard: Guard, record: Record, key: str, site: Site, camera: CameraWatch
+    ) -> None:
         self.guard, self.record, self.key, self.site = guard, record, key, site
+        self._camera = camera
         self.frames: list[Exposure] = []
         self.on_frame: Callable[[Exposure], None] | None = None
         self._events: list[tuple[str, Callable[[], Event]]] = []
@@ -57,6 +61,10 @@ class Visit:
         self._frame_time = time.perf_counter()
         return frame.counts
 
+    def watched(self, work: Callable[[Expose], Event]) -> Event:
+        """The result of `work` with these exposures, unless the camera has frozen."""
+        return self._camera.watch(self.key, self.expose, work)
+
     def ms_since_frame(self) -> float | None:
         return self._frame_time and 1000 * (time.perf_counter() - self._frame_time)
 
@@ -79,6 +87,7 @@ class Survey:
         self, guard: Guard, record: Record, sites: Sequence[Site], detector: Detector | None
     ) -> None:
         self.guard, self.record, self.sites, self.detector = guard, record, sites, detector
+        self._camera = CameraWatch()
         for site in sites:
             if site.position is not None:
                 guard.check_position(site.position, site.name)
@@ -122,7 +131,7 @@ class Survey:
     @contextmanager
     def visit(self, key: str, site: Site) -> Iterator[Visit]:
         """Go to a site. Its frames are written however the block ends."""
-        guard, visit = self.guard, Visit(self.guard, self.record, key, site)
+        guard, visit = self.guard, Visit(self.guard, self.record, key, site, self._camera)
         file, move_ms = self.record.new_frames_file(key), guard.move(site.position)
         place = {"position": site.position, "box": site.box, "label": site.label}
         visit.note("visit", name=site.name, **place, file=file, move_ms=move_ms)
@@ -148,7 +157,7 @@ class Survey:
 
     def _read_progress(self) -> tuple[set[str], dict[str, list[Any]]]:
         """The finished specimens and the boxes found. Light already sent counts against limits."""
-        finished, found, position = set(), {}, None
+        results, found, position = final_results(self.record.events()), {}, None
         for event in self.record.events():
             match event["event"]:
                 case "visit":
@@ -157,9 +166,7 @@ class Survey:
                     self.guard.spent[position].add(Spent(event["light_ms"], event["dose"]))
                 case "found":
                     found[event["key"]] = event["boxes"]
-                case "answer" | "unreadable" | "stack":
-                    finished.add(event["key"])
-        return finished, found
+        return {key for key, x in results.items() if x.get("reason") != FROZEN}, found
 
 
 def lit_levels(light: Light) -> dict[str, int]:
@@ -169,17 +176,18 @@ def lit_levels(light: Light) -> dict[str, int]:
 
 def totals(record: Record) -> dict[str, Any]:
     """What a whole record spent, with the exposures that found or checked specimens."""
-    counts = dict.fromkeys(("answer", "unreadable", "stack", "look", "find", "check"), 0)
-    spent = Spent()
+    counts, spent = dict.fromkeys(("look", "find", "check"), 0), Spent()
+    reasons = [x.get("reason") for x in final_results(record.events()).values()]
     for event in record.events():
-        if (kind := event.get("purpose", event["event"])) in counts:
-            counts[kind] += 1
+        if "purpose" in event:
+            counts[event["purpose"]] += 1
         if event["event"] in ("frame", "failed"):
             spent.add(Spent(event["light_ms"], event["dose"]))
     return {
         "out": str(record.path),
-        "n": counts["answer"] + counts["unreadable"] + counts["stack"],
-        "unreadable": counts["unreadable"],
+        "n": len(reasons),
+        "unreadable": sum(map(bool, reasons)),
+        "frozen": reasons.count(FROZEN),
         "exposures": counts["look"] + counts["find"] + counts["check"],
         "finding_exposures": counts["find"],
         "checking_exposures": counts["check"],

@@ -10,7 +10,7 @@ from typing import Any
 from activeimg.episodes.loop import Decision
 from activeimg.hardware.episode import play_specimen
 from activeimg.hardware.guard import Light
-from activeimg.hardware.live_sensors import LiveLeds, LiveSensor, live_sensor
+from activeimg.hardware.live_sensors import Expose, LiveLeds, LiveSensor, live_sensor
 from activeimg.hardware.opening import Positions, opened, read_places
 from activeimg.hardware.protocol import Instrument
 from activeimg.hardware.records import Event, Record
@@ -113,16 +113,12 @@ def _play(
     if view is not None:
         view.begin(visit.site.name)
         visit.on_frame = view.show_frame
-    result = play_specimen(
-        run,
-        sensor,
-        visit.expose,
-        visit.key,
-        visit.site.box,
-        early_stop,
-        visit.record.exploring_seed,
-        watch,
-    )
+
+    def play(expose: Expose) -> Event:
+        place, seed = (visit.key, visit.site.box), visit.record.exploring_seed
+        return play_specimen(run, sensor, expose, *place, early_stop, seed, watch)
+
+    result = visit.watched(play)
     result = {"file": visit.site.name, "acquisitions": len(visit.frames), **result}
     visit.note(**result)
     if view is not None:

@@ -15,6 +15,7 @@ import tifffile
 from activeimg.errors import UnreadableError, UserError
 from activeimg.files import atomic_path
 from activeimg.hardware.frame_files import write_ome
+from activeimg.hardware.live_sensors import Expose
 from activeimg.hardware.opening import (
     Model,
     Positions,
@@ -24,7 +25,7 @@ from activeimg.hardware.opening import (
     settings_of,
 )
 from activeimg.hardware.protocol import Instrument
-from activeimg.hardware.records import Record
+from activeimg.hardware.records import Event, Record
 from activeimg.hardware.rig import LedRig, Rig
 from activeimg.hardware.scope import Scope, load_scope
 from activeimg.hardware.sites import Detector
@@ -103,11 +104,16 @@ def collect(
 
 
 def _collect_stack(visit: Visit, recipe: StackRecipe) -> None:
-    try:
-        stack = recipe.take(visit.expose, visit.site.box)
-    except UnreadableError as reason:
-        visit.note("unreadable", file=visit.site.name, reason=str(reason))
-        log.warning("%s is unreadable: %s.", visit.site.name, reason)
+    def take(expose: Expose) -> Event:
+        try:
+            return {"stack": recipe.take(expose, visit.site.box)}
+        except UnreadableError as reason:
+            return {"reason": str(reason)}
+
+    result = visit.watched(take)
+    if (stack := result.get("stack")) is None:
+        visit.note("unreadable", file=visit.site.name, reason=result["reason"])
+        log.warning("%s is unreadable: %s.", visit.site.name, result["reason"])
         return
     site, pixels = visit.site, recipe.rig.pixels
     pixel_um = pixels.description.pixel_um

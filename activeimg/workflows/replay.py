@@ -38,7 +38,6 @@ def replay(
     stored.check_acquired_by(run)
     manifest = stored.read_manifest()
     sensor, count, different = live_sensor(run, stored.read_rig()), 0, []
-    sensor.camera_watch = None  # whether the camera had frozen is no decision of the run's
     for events in stored.finished_visits():
         count += 1
         if not _agrees(run, sensor, stored, events, manifest["early_stop"]):
@@ -52,6 +51,8 @@ def _agrees(
     visit, requests = events[0], [event for event in events if event["event"] == "frame"]
     exposures = zip(requests, record.read_frames(visit["file"]) if requests else [], strict=False)
     logged, was_refused = events[-1], events[-1]["event"] == "unreadable"
+    if logged.get("reason") == FROZEN:  # which is no decision of the run's
+        return True
 
     def expose(light: Light, region: Region, purpose: Purpose) -> np.ndarray:
         request, counts = next(exposures, (None, None))
@@ -77,5 +78,5 @@ def _agrees(
         # Earlier releases gave a specimen up at its first bad frame.
         return isinstance(error, _EndedError) and was_refused and "actions" not in logged
     if was_refused:
-        return result["event"] == "unreadable" or logged["reason"] == FROZEN
+        return result["event"] == "unreadable"
     return all(result.get(key) == logged.get(key) for key in COMPARED)

@@ -70,6 +70,7 @@ def test_compare_gives_every_policy_the_same_dose_except_full(bar_folder, tmp_pa
     full = scores.pop("full")
     assert set(scores) == {
         "adaptive",
+        "frozen",
         "greedy",
         "fixed",
         "random",
