@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from activeimg.tasks.summary import as_fields
 MOST_SPECIMENS, FEWEST_SPECIMENS, MOST_VALUES = 2048, 512, 2**25
 SHIFT = 1 / 16  # of a side, by which a small set is moved to show the policy new views
 ALIKE_ALIGNED = 8  # specimens that share one error of the simulated optics
-LEVEL_BANDS = 5
+LEVEL_BANDS, BAND_FACTOR = 5, 1.5
 
 OUTLIERS = 0.003  # the share of the specimens that may lie beyond the edge of the data
 TAIL = 0.2  # the share whose spread says how quickly the tail falls
@@ -98,6 +98,8 @@ def _of_images(part: str, tails: dict[str, "_Tails"], spreads: Sequence[float]) 
         yield Limit(fault="dark", below={name: peak.lower(LEVEL_FACTOR) - LEVEL_MARGIN * spread})
     contrast = tails[name := f"{part}.contrast"]
     yield Limit(fault="blank", below={name: contrast.lower(CONTRAST_FACTOR)})
+    if (least := tails[name := f"{part}.correlation"].least_correlation()) > 0:
+        yield Limit(fault="noise", below={name: least})
     speckle = tails[name := f"{part}.speckle"]
     yield Limit(fault="noise", above={name: speckle.upper(CONTRAST_FACTOR) + SPECKLE_MARGIN})
 
@@ -115,14 +117,24 @@ def _of_frames(part: str, tails: dict[str, "_Tails"], spreads: Sequence[float]) 
         yield Limit(fault="dark", above={name: modulation.upper(LEVEL_FACTOR)})
 
     # An array out of place changes how much light arrives, and with it how much detail can show.
-    level, name = f"{part}.level", f"{part}.correlation"
-    levels, correlations = (np.concatenate(tails[x].groups) for x in (level, name))
+    # More frames show more of it, and nonsense seldom makes an agent sure enough to stop early.
+    level, count, name = (f"{part}.{x}" for x in ("level", "count", "correlation"))
+    levels, counts, correlations = (np.concatenate(tails[x].groups) for x in (level, count, name))
     edges = np.quantile(levels, np.linspace(0, 1, LEVEL_BANDS + 1)).tolist()
-    for low, high in pairwise([0.0, *edges[1:]]):
-        if (within := (low < levels) & (levels <= high)).any():
-            band = replace(tails[name], groups=[correlations[within]])
-            if (least := band.least_correlation()) > 0:
-                yield Limit(fault="noise", below={name: least, level: high}, above={level: low})
+    most = float(counts.max())
+    spans = sorted({(1.0, 1.0), (min(2.0, most), most), (most, most)})
+    for (low, high), (first, last) in product(pairwise([0.0, *edges[1:]]), spans):
+        if (
+            within := (low < levels) & (levels <= high) & (first <= counts) & (counts <= last)
+        ).any():
+            edge, inner = np.quantile(
+                correlations[within], [OUTLIERS, TAIL], method="lower"
+            ).tolist()
+            # Noise can take all the correlation from one frame, so that gets a wider margin.
+            least = edge / BAND_FACTOR if last > 1 else edge - (inner - edge)
+            if (least := min(least, ENOUGH_CORRELATION)) > 0:
+                below = {name: least, level: high, count: last + 0.5}
+                yield Limit(fault="noise", below=below, above={level: low, count: first - 0.5})
 
 
 def _of_either(
@@ -134,8 +146,6 @@ def _of_either(
         yield Limit(fault="bright", above={name: level.upper(LEVEL_FACTOR) + margin})
     saturated = tails[name := f"{part}.saturated"]
     yield Limit(fault="saturated", above={name: saturated.upper(1) + SATURATED_MARGIN})
-    if (least := tails[name := f"{part}.correlation"].least_correlation()) > 0:
-        yield Limit(fault="noise", below={name: least})
     if tails[name := f"{part}.repeats"].upper(1) == 0:
         yield Limit(fault="frozen", above={name: repeats - 0.5})
 

@@ -22,6 +22,7 @@ BINNED_SIDE = 16  # from which an LED frame is binned 2×2, to lift its detail o
 SUMS, MAXIMA = 9, 6  # besides those of each channel
 PARTS = ("preview", "looks")
 OF_ALL_CHANNELS = (
+    "count",  # of the measurements
     "level",  # the mean; of LED frames, as a share of what the training frames would give
     "saturated",  # the share of the samples
     "contrast",  # the deviation within a picture, against that of the training data
@@ -104,6 +105,7 @@ class EpisodeStatistics(nn.Module):
         found = [
             level,
             peak,
+            taken,
             level.mean(-1, keepdim=True),
             saturated / samples,
             variance.sqrt(),
@@ -122,7 +124,8 @@ class EpisodeStatistics(nn.Module):
         inside = torch.ones_like(values[:, :, :1]) if inside is None else inside
         samples = inside.sum((3, 4), keepdim=True)
         totals = (values * inside).sum((3, 4), keepdim=True)
-        deviations = (values - totals / samples.clamp(min=1)) * inside / self.spread
+        means = totals / samples.clamp(min=1)
+        deviations = (values - means) * inside / self._unit(means)
         deviations, inside = self._binned(deviations), self._binned(inside)
         squares = deviations.square().flatten(1).sum(1)
         count = self.channels * inside.flatten(1).sum(1)
@@ -150,6 +153,10 @@ class EpisodeStatistics(nn.Module):
         """What a level is the share of, (B, C); a margin for noise; and `dim` and `bright`."""
         ones = torch.ones_like(samples[:, 0, 0])
         return samples.sum(1).expand(-1, self.channels), 0 * ones, ones, ones
+
+    def _unit(self, means: Tensor) -> Tensor:
+        """Of a picture's deviations from its mean."""
+        return self.spread
 
     def _binned(self, pictures: Tensor) -> Tensor:
         return pictures
@@ -222,6 +229,10 @@ class _LedStatistics(EpisodeStatistics):
         read_noise = (self.read_variance * samples.sum((1, 2))).sqrt()
         expected = ((views.weights @ self.means) * samples).sum(1)
         return expected, FEW_PHOTONS + 2 * read_noise, dim.amin(1), bright.amax(1)
+
+    def _unit(self, means: Tensor) -> Tensor:
+        """Its noise, so that a bright frame's does not drown a dark frame's detail."""
+        return (means.clamp(min=0) + self.read_variance).sqrt()
 
     def _binned(self, pictures: Tensor) -> Tensor:
         if min(pictures.shape[3:]) < BINNED_SIDE:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from exporting.numpy_instruments import answers, documented_agent
 from instruments import results
-from support import QUICK, bar_images
+from support import QUICK, bar_images, led_config
 
 import activeimg
 from activeimg.cli.main import main
@@ -84,6 +84,8 @@ def test_a_run_of_an_earlier_release_goes_by_the_summary_of_its_data(cells):
         assert refused(run, images) == 1, name
 
 
-def test_leds_refuse_an_empty_field(led_run):
-    assert refused(led_run, bar_images(400, seed=2)[0]) <= 0.01
-    assert refused(led_run, 0 * bar_images(100)[0]) >= 0.9
+def test_leds_refuse_an_empty_field(bar_folder, tmp_path):
+    config = led_config(policy="dark-field", light__dose=200)
+    run = activeimg.train(config, data=bar_folder, out=tmp_path)
+    assert refused(run, bar_images(400, seed=2)[0]) <= 0.01
+    assert refused(run, 0 * bar_images(100)[0]) == 1
