@@ -35,10 +35,11 @@ def check_centre(config: TaskConfig, bright: np.ndarray, dark: np.ndarray) -> No
     measured = "No shift of the array explains that, so some may be dead or misnumbered"
     if cells is not None:
         (x_low, y_low, _), (x_high, y_high, _) = cells.min((0, 1)), cells.max((0, 1))
-        measured = (
-            f"The array is off centre by {x_low:.2f} to {x_high:.2f} mm in x and {y_low:.2f} to "
-            f"{y_high:.2f} mm in y"
-        )
+        measured = "The array is off centre"
+        if bright.any():  # which bounds the shift
+            measured += (
+                f" by {x_low:.2f} to {x_high:.2f} mm in x and {y_low:.2f} to {y_high:.2f} mm in y"
+            )
     retrain = "" if _is_measured(config) else ", or train with a larger augment.led_shift_mm"
     raise UserError(
         f"The LEDs {crossed} are on the wrong side of the pupil's edge. {measured}, and the "

@@ -137,10 +137,8 @@ def check_instrument(task: LedTask, rig: LedRig, survey: Survey) -> None:
             position = event["position"] and tuple(event["position"])
         elif event["event"] == "frame":
             is_known = event["key"] != KEY  # a specimen follows only a check that passed
-    # Light is set aside for each specimen there, and for one frame more than its episode.
-    specimens = sum(site.position == position for site in survey.sites)
-    reserved = specimens * (int(task.acquisitions_by_step[-1]) + 1)
-    with survey.visit(KEY, Site(KEY, position)) as visit:
+    reserved = reserved_frames(task, survey, here := Site(KEY, position))
+    with survey.visit(KEY, here) as visit:
         readings = _measure(task, rig, visit, trained.telling_leds(), reserved)
     if not is_known and np.isinf(readings.noise).all():
         raise UserError(
@@ -162,7 +160,7 @@ def _measure(task: LedTask, rig: LedRig, visit: Visit, leds: np.ndarray, reserve
     for number, led in enumerate(leds):
         light = rig.drive.light(np.eye(1, count, led)[0], task.dose)
         shortest, longest = visit.guard.scope.limits.exposure_ms
-        longest = min(longest, _affordable_ms(visit.guard, light, len(leds) - number, reserved))
+        longest = min(longest, affordable_ms(visit.guard, light, len(leds) - number, reserved))
         if longest <= 0 or longest < shortest:
             continue
         exposure_ms = float(np.clip(wanted / light.photons_per_ms, shortest, longest))
@@ -175,7 +173,13 @@ def _measure(task: LedTask, rig: LedRig, visit: Visit, leds: np.ndarray, reserve
     return readings
 
 
-def _affordable_ms(guard: Guard, light: Light, frames: int, reserved: int) -> float:
+def reserved_frames(task: LedTask, survey: Survey, site: Site) -> int:
+    """Light is set aside for each specimen at a site, and for one frame more than its episode."""
+    specimens = sum(other.position == site.position for other in survey.sites)
+    return specimens * (int(task.acquisitions_by_step[-1]) + 1)
+
+
+def affordable_ms(guard: Guard, light: Light, frames: int, reserved: int) -> float:
     """The exposure of each of so many frames that leaves enough for `reserved` like `light`."""
     scope, spent = guard.scope, guard.spent[guard.position]
     left_ms = scope.limits.light_ms - spent.light_ms

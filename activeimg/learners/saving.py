@@ -118,8 +118,8 @@ def _write(
     calibration, rule, guarantee = stopping
     folder.write_metrics(learner.history)
     with calibrated(learner.agent, calibration):
-        limits = limits_from(learner, rule, data)
-        Run(folder, learner.config, learner.task, learner.agent, rule, guarantee, limits).save()
+        limits = limits_from(learner.agent, learner.task, rule, data)
+        Run(folder, learner.config, learner.task, learner.agent, rule, guarantee, *limits).save()
     folder.checkpoint.unlink(missing_ok=True)
     log.info("%s", guarantee["statement"])
 

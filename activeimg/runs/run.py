@@ -23,6 +23,7 @@ from activeimg.runs.config import Config
 from activeimg.runs.folder import RunFolder
 from activeimg.tasks.base import Task
 from activeimg.tasks.choose import new_agent, new_task
+from activeimg.tasks.led_probe import Ranges
 from activeimg.tasks.readability import Limit, ReadabilityCheck
 from activeimg.tasks.summary import DataSummary
 from activeimg.tasks.summary_limits import summary_limits
@@ -47,6 +48,8 @@ class Run:
     """
     limits: list[Limit] | None = None
     """What is unreadable, fitted on clean specimens. None before format 4, or without images."""
+    probe_ranges: Ranges | None = None
+    """Likewise, and only for simulated optics."""
 
     @cached_property
     def check(self) -> ReadabilityCheck:
@@ -112,6 +115,7 @@ class Run:
                 "calibration": calibration and calibration.as_numbers(),
                 "limits": self.limits
                 and [x.model_dump(exclude_defaults=True) for x in self.limits],
+                "probe_ranges": self.probe_ranges,
             }
         )
 
@@ -148,7 +152,8 @@ def load_run(path: str | Path | Run, *, allow_import: bool = False) -> Run:
         stop_rule: StopRule = agent.exit_policy.rules[facts.stop_cost]
     else:
         stop_rule = ConfidenceStop(1.0 if facts.stop_confidence is None else facts.stop_confidence)
-    return Run(folder, config, task, agent.eval(), stop_rule, facts.stop_guarantee, facts.limits)
+    fitted = facts.stop_guarantee, facts.limits, facts.probe_ranges
+    return Run(folder, config, task, agent.eval(), stop_rule, *fitted)
 
 
 class _Facts(BaseModel, allow_inf_nan=False):
@@ -161,6 +166,7 @@ class _Facts(BaseModel, allow_inf_nan=False):
     calibration: dict[str, Any] | None = None
     weights_sha256: str | None = None
     limits: list[Limit] | None = None
+    probe_ranges: Ranges | None = None
     frozen: tuple[list[Any], int | None] | None = None
     """The arguments of a `FrozenPolicy`."""
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,11 +17,12 @@ import activeimg
 from activeimg import DeviceError, LightMayBeOnError, Site, UserError
 
 BARS = bar_images(2)[0]
-# dark, describe, then for each specimen a move and three of light, snap and dark
-CHECKED_LEDS = 9
-FIRST_MOVE = 2 + 3 * CHECKED_LEDS
-# Opening, the first frame that checks the instrument, and the specimens
-STEPS = [*range(5), *range(FIRST_MOVE, FIRST_MOVE + 14)]
+# The calls are dark and describe, then a move to each site, and three for each frame.
+CHECKED_LEDS, PROBE_FRAMES = 9, 8
+PROBE_MOVE = 2 + 3 * CHECKED_LEDS
+FIRST_LOOK = PROBE_MOVE + 1 + 3 * PROBE_FRAMES
+# Opening, the first frame of each check of the instrument, and the specimens
+STEPS = [*range(5), *range(PROBE_MOVE, PROBE_MOVE + 4), *range(FIRST_LOOK, FIRST_LOOK + 11)]
 TIMEOUT_S = 0.25
 
 
@@ -44,7 +46,8 @@ def run_with(run, out, fault, scope=None, **options):
 
 def frames_on_disk(out):
     pages = []
-    for file in [*out.glob("frames/instrument*"), *sorted(out.glob("frames/0*"))]:
+    visits = events(out, "visit") if (out / "log.jsonl").exists() else []
+    for file in filter(Path.exists, dict.fromkeys(out / visit["file"] for visit in visits)):
         with tifffile.TiffFile(file) as tiff:
             pages += [page.asarray() for page in tiff.pages]
     return pages
@@ -69,8 +72,11 @@ FAULTS = {
 def test_the_light_is_off_between_exposures(led_run, tmp_path):
     spy, acquire = run_with(led_run, tmp_path, lambda *_: None)
     acquire()
-    specimens = "(move (light snap dark ){3,4}(snap dark )?){2}"  # a dark frame checks the camera
-    calls = f"dark describe {'light snap dark ' * CHECKED_LEDS}{specimens}dark close"
+    specimens = (
+        "((move )?(light snap dark ){3,4}(snap dark )?){2}"  # a dark frame checks the camera
+    )
+    checks = f"{'light snap dark ' * CHECKED_LEDS}move {'light snap dark ' * PROBE_FRAMES}"
+    calls = f"dark describe {checks}{specimens}dark close"
     assert re.fullmatch(calls, " ".join(spy.calls))
 
 

@@ -71,14 +71,14 @@ def test_the_micro_manager_example_drives_the_demo_rig(bar_folder, tmp_path):
         "camera": {"binning": "sum", "white_count": 65_535},
     }
     job = {"positions": tmp_path / "places.tsv", "early_stop": False, "out": tmp_path / "out"}
-    activeimg.acquire(run, scope=DOCS / "scopes" / "micro-manager.yaml", overrides=overrides, **job)
+    scope = DOCS / "scopes" / "micro-manager.yaml"
+    totals = activeimg.acquire(run, scope=scope, overrides=overrides, **job)
 
-    assert [(row["file"], row["acquisitions"]) for row in results(tmp_path / "out")] == [
-        ("first", "5"),
-        ("second", "5"),
-    ]
+    assert [row["file"] for row in results(tmp_path / "out")] == ["first", "second"]
+    assert totals["exposures"] - totals["checking_exposures"] == 10
+    assert totals["frozen"] == 2  # this camera draws the same picture every time
     assert {frame["region"][4] for frame in events(tmp_path / "out", "frame")} >= {2}
-    assert activeimg.replay(run, tmp_path / "out") == {"n": 2, "different": []}
+    assert activeimg.replay(run, tmp_path / "out")["different"] == []
 
 
 def test_the_manuals_recipe_checks_the_stock_demo_configuration(tmp_path, monkeypatch, capsys):

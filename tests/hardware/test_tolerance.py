@@ -199,3 +199,36 @@ def test_a_run_on_measured_stacks_is_refused_once_its_array_has_moved(edge_run, 
         acquire(run, tmp_path / "moved", **moved)
     with pytest.raises(UserError, match=r"LEDs \[0\] are on the other side"):
         activeimg.calibrate(run, scope={"virtual": moved}, out=tmp_path / "scope.npz")
+
+
+@pytest.fixture(scope="module")
+def wide_run(bar_folder, tmp_path_factory):
+    """Of 5×5 LEDs, none of which crosses the pupil's edge for a shift of 2 mm."""
+    leds = LED_QUICK["leds"] | {"rows": 5, "columns": 5, "pitch_mm": 8}
+    config = led_config(
+        leds=leds, specimen={"model": "stain"}, training__episodes=32, augment__defocus_um=3
+    )
+    return activeimg.train(config, data=bar_folder, out=tmp_path_factory.mktemp("wide"))
+
+
+@pytest.mark.parametrize(
+    ("virtual", "message"),
+    [
+        ({"led_shift_mm": (2.5, 0)}, "off centre in x than the run's tolerance of 0.6 mm"),
+        ({"led_shift_mm": (0, -2.5)}, "off centre in y"),
+        ({"defocus_um": 15}, "out of focus than the run's tolerance of 3 µm"),
+        ({"defocus_um": -15}, "out of focus"),
+    ],
+)
+def test_specimens_show_the_errors_that_an_empty_field_hides(wide_run, tmp_path, virtual, message):
+    with pytest.raises(UserError, match=message):
+        acquire(wide_run, tmp_path, None, **virtual)
+    assert not results(tmp_path)
+
+
+def test_one_specimen_checks_a_sound_instrument_and_empty_ones_refuse_none(wide_run, tmp_path):
+    acquire(wide_run, tmp_path / "sound", 5, led_shift_mm=(0.5, -0.5), defocus_um=3)
+    visits = [x["key"] for x in events(tmp_path / "sound", "visit")]
+    assert visits.count("instrument") == 2  # where the stage stood, and at the first specimen
+    empty = activeimg.acquire(wide_run, scope="virtual", data=0 * BARS, out=tmp_path / "empty")
+    assert empty["n"] == len(BARS)
