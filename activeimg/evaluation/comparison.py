@@ -13,6 +13,7 @@ DESIGNS = ("fixed", "centre", "bright-field", "dark-field", "dpc", "ring")
 """The policies that are trained to take the same actions for every specimen."""
 UNBALANCED = 1.5  # the largest class over the smallest
 MORE_TRAINING = 2  # what more training may add to a control, over what its last doubling added
+LARGE_LEAD = 0.05  # too much accuracy to give up because few specimens cannot confirm it
 SHORTEST_TRAINING = 0.5  # of a control that is to count, as a share of adaptive's episodes
 
 Result = dict[str, Any]
@@ -84,6 +85,9 @@ class _Judge:
         gains = {name: self._gain_at_equal_cost(name) for name in controls if name in trials}
         leader = next((name for name, gain in gains.items() if not is_gain(gain)), "adaptive")
         withheld = self._doubt(controls, gains) if leader == "adaptive" else None
+        leads = [gain["difference"] for gain in gains.values() if not is_gain(gain)]
+        if is_open := min(leads, default=0) >= LARGE_LEAD:
+            withheld = {"policy": leader, "reason": "few"}
 
         rivals = {name: self._lead(name, leader) for name in trials if name != leader}
         winners = [x for x in rivals if x not in ("adaptive", "full") and is_gain(rivals[x])]
@@ -93,7 +97,7 @@ class _Judge:
         is_faster = frame is not None and frame < taken
         if is_faster and "full" in trials and not is_loss(self._lead("full", best)):
             best = "full"
-        beats_guessing = self._beats_guessing(best)
+        beats_guessing = self._beats_guessing("adaptive" if is_open else best)
         return {
             "design": design,
             "actions": self._actions(design),
@@ -111,7 +115,7 @@ class _Judge:
             "faster_full_frame": {"seconds": frame, "against": taken} if is_faster else None,
             "best": best,
             "beats_guessing": beats_guessing,
-            "use": best if beats_guessing else None,
+            "use": best if beats_guessing and not is_open else None,
         }
 
     def _gain_at_equal_cost(self, name: str) -> Result:

@@ -174,7 +174,8 @@ def measured_differences(comparison: Result) -> Result:
 def _findings(found: Result, measure: str) -> Iterator[Table]:
     adaptive = found["adapting"]
     rows: list[Row] = [
-        (name, f"{gain['accuracy']:.2%}", points(gain)) for name, gain in found["gains"].items()
+        (name + ", with the whole budget" * (name == "low-res"), f"{x['accuracy']:.2%}", points(x))
+        for name, x in found["gains"].items()
     ]
     scores = f"{adaptive['accuracy']:.2%} for {adaptive['spent']:.3g} {found['unit']}"
     title = f"At the cost of adaptive, which as saved scores {scores}"

@@ -14,6 +14,7 @@ DOUBTS = {
     "improving": "{policy} was still improving when its training ended, and might catch up. "
     "Raise training.episodes",
 }
+MORE_DATA = "Add data, or score all of it with --folds 5"
 
 Result = Mapping[str, Any]
 
@@ -26,6 +27,8 @@ def verdict(comparison: Result) -> str:
         sentences = [_ranking(comparison)]
     elif not found["beats_guessing"]:
         sentences = [_no_better_than_guessing(found)]
+    elif found["use"] is None:
+        sentences = [_too_few(found), _as_saved(comparison), MORE_DATA]
     else:
         sentences = [*_answer(found), _as_saved(comparison), *_advice(found)]
     if len(comparison["seeds"]) == 1:
@@ -40,6 +43,14 @@ def _no_better_than_guessing(found: Result) -> str:
     return f"Nothing can be recommended: {guesses}, so add data, folds or training"
 
 
+def _too_few(found: Result) -> str:
+    lead = f"{_lead(found['gains'][found['leader']])} over {found['leader']}"
+    return (
+        "It is too early to say whether adapting pays: too few specimens or patients were scored "
+        f"to confirm its lead of {lead}"
+    )
+
+
 def _answer(found: Result) -> Iterator[str]:
     gains, leader = found["gains"], found["leader"]
     if leader != "adaptive":
@@ -49,17 +60,19 @@ def _answer(found: Result) -> Iterator[str]:
         though = f", though it beats {_listed(beaten)}" if beaten else ""
         named = leader + ", the same agent replaying one sequence," * (leader == "frozen")
         difference = f"adaptive differs from {named} by {points(gains[leader])}"
-        yield f"At the same cost, {difference}{though}"
+        # It cannot stop early, so it reads all that the budget holds.
+        basis = "With the same budget" if leader == "low-res" else "At the same cost"
+        yield f"{basis}, {difference}{though}"
         return
     shown = (name for name in (found["design"], "low-res", "frozen") if name in gains)
     leads = _listed([f"{_lead(gains[name])} over {name}" for name in shown])
     if doubt := found["withheld"]:
         reason = DOUBTS[doubt["reason"]].format(**doubt)
         yield f"It is too early to say whether adapting pays: {reason}"
-        yield f"So far, at the same cost, adaptive leads by {leads}"
+        yield f"So far, at the same cost or less, adaptive leads by {leads}"
     else:
         yield "Adapting pays here"
-        yield f"At the same cost, adapting gains {leads}"
+        yield f"At the same cost or less, adapting gains {leads}"
 
 
 def _as_saved(comparison: Result) -> str:
@@ -74,7 +87,15 @@ def _as_saved(comparison: Result) -> str:
         return f"{at['accuracy']:.2%}{spent}"
 
     names = dict.fromkeys(["adaptive", found["design"], found["leader"], found["best"]])
-    scores = _listed([f"{point(found['as_saved'][name], name)} for {name}" for name in names])
+
+    def saved(name: str) -> str:
+        """Looks say nothing of what a policy costs that reads the whole field at once."""
+        share = comparison["policies"][name]["early_stop"]["mean_pixel_fraction"]
+        is_needed = unit == "looks" and names.keys() & {"low-res", "full"}
+        read = f" ({share:.0%} of the pixels)" if is_needed else ""
+        return f"{point(found['as_saved'][name], name)} for {name}{read}"
+
+    scores = _listed([*map(saved, names)])
     sentence = f"As saved, the {measure_name(comparison)} is {scores}"
     if found["stopping"]["spent"] < found["full_budget"]["spent"]:
         whole = point(found["full_budget"], found["design"])

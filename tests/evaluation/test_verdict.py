@@ -144,6 +144,13 @@ def test_a_flawless_agent_is_not_denied_its_gain():
     assert compare_scores(trials)["findings"]["adapting_pays"]
 
 
+def test_a_large_lead_that_few_patients_cannot_confirm_recommends_nothing():
+    trials = with_patients(simulate(against((1.2,) * 6, (0.45,) * 6), 150), np.arange(150) % 3)
+    result, sentence = judge(trials)
+    assert (result["findings"]["adapting_pays"], result["findings"]["use"]) == (False, None)
+    assert sentence.startswith("It is too early to say") and "--folds 5" in sentence
+
+
 def test_a_baseline_that_wins_is_named():
     result, sentence = judged(against(WEAK, WEAK) | {"low-res": STEADY})
     assert result["findings"]["use"] == "low-res"
