@@ -12,7 +12,7 @@ from activeimg.evaluation.trials import Trials
 DESIGNS = ("fixed", "centre", "bright-field", "dark-field", "dpc", "ring")
 """The policies that are trained to take the same actions for every specimen."""
 UNBALANCED = 1.5  # the largest class over the smallest
-MORE_TRAINING = 2  # what more training may add to a control, over what its last doubling added
+MORE_DOUBLINGS = 2  # of a control's training, each taken to cut its error as the last one did
 LARGE_LEAD = 0.05  # too much accuracy to give up because few specimens cannot confirm it
 SHORTEST_TRAINING = 0.5  # of a control that is to count, as a share of adaptive's episodes
 
@@ -138,7 +138,8 @@ class _Judge:
                 return {"policy": name, "reason": "unchecked"}
             # Validation curves cannot tell: they flatten whenever the learning rate falls.
             whole, half = (mean_of(x.correct(), self.strata) for x in (trials, trials.halved))
-            if MORE_TRAINING * (whole - half) >= gains[name]["ci"][0]:
+            kept = (1 - whole) / max(1 - half, 1e-9)  # the share of its error
+            if (1 - whole) * (1 - kept**MORE_DOUBLINGS) >= gains[name]["ci"][0]:
                 return {"policy": name, "reason": "improving", "rise": whole - half}
         return None
 
