@@ -43,10 +43,10 @@ def draw(rows: list[dict]) -> Figure:
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     errors, gains = figure.subplots(1, 2, sharex=True)
     doses = [row["dose"] for row in rows]
-    for name in POLICIES:
+    for name in (*POLICIES, "frozen"):
         percent = [100 * row["policies"][name]["error"] for row in rows]
         errors.plot(doses, percent, "o-", color=COLOURS[name], markersize=4, label=name)
-    for name in ("fixed", "ring"):
+    for name in ("fixed", "frozen", "ring"):
         paired = [row["adaptive_less"][name] for row in rows]
         low, high = ([100 * x["ci"][end] for x in paired] for end in (0, 1))
         gains.plot(

@@ -78,7 +78,7 @@ def test_adapting_must_beat_every_control(equal):
     ("change", "reason"),
     [
         (None, "low-res was not compared"),
-        ({"halved": simulate({"x": (0.2,) * 6})["x"]}, "low-res was still improving"),
+        ({"halved": simulate({"x": BLIND})["x"]}, "low-res was still improving"),
         ({"halved": None}, "not known whether low-res had stopped improving"),
         ({"episodes": 400}, "under half as many episodes"),
     ],
