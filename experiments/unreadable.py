@@ -21,11 +21,16 @@ def spoilt(images: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     mean, deviation = images.mean((2, 3), keepdims=True), images.std((2, 3), keepdims=True)
     background = np.median(images, (2, 3), keepdims=True)
     noise = random.normal(size=images.shape)
+    brightest = np.quantile(images, 0.9, (2, 3), keepdims=True)
+    y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in images.shape[2:]), indexing="ij")
+    shading = 1 - 0.1 * (x**2 + y**2)
     kinds = {
         "black": 0 * noise,
         "white": 0 * noise + top,
         "even": 0 * noise + mean,
         "empty slide": background + 0.03 * deviation * noise,
+        "shaded slide": brightest * shading + 0.03 * deviation * noise,
+        "banding": mean + deviation * noise[..., :1] + 0 * noise,
         "uniform noise": random.uniform(0, top, images.shape),
         "matched noise": mean + deviation * noise,
         "0.3 of the light": 0.3 * images,

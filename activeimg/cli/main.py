@@ -62,7 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return USER_ERROR
     except KeyboardInterrupt:
         resumes = command in ("train", "compare", "demo", "acquire", "collect")
-        advice = " Repeat the command with --resume to continue." if resumes else ""
+        advice = (
+            " To continue, repeat the command with --resume, and no --overwrite." if resumes else ""
+        )
         print(f"activeimg: Interrupted.{advice}", file=stderr)
         return INTERRUPTED
     return FAILED if command in FAULTS and result[FAULTS[command]] else 0

@@ -64,6 +64,8 @@ class DataConfig(BaseModel):
     """Cuts the data into this many test splits, by patient, in place of `test_fraction`."""
     fold: int = Field(default=0, ge=0)
     """Which of the `folds` is the test split, counting from 0."""
+    check_scale: bool = True
+    """Refuse files of one type whose values seem to be of two depths."""
     synthetic_count: PositiveInt = 3000
     """How many specimens the synthetic, signpost and tissue sources draw."""
     tissue_cues: bool = True

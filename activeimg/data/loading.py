@@ -47,7 +47,7 @@ def load_specimens(config: DataConfig, preprocessing: Preprocessing | None = Non
         )
     specimens = LOADERS[config.source](config, preprocessing)
     if config.source in ("images", "led-stacks"):
-        if preprocessing is None:
+        if preprocessing is None and config.check_scale:
             check_one_scale(specimens)
         has_names = config.source == "led-stacks" or not str(config.path).lower().endswith(".npz")
         if has_names and specimens.groups is None and config.group_pattern is None:

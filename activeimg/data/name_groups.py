@@ -11,12 +11,14 @@ from dataclasses import dataclass, replace
 
 from activeimg.data.config import DataConfig
 from activeimg.data.given_splits import SPLITS, stated_split
-from activeimg.data.name_parts import CONTAINERS, Part, cut_names, holds_images
+from activeimg.data.name_parts import CONTAINERS, DIGITS, Part, cut_names, holds_images
 from activeimg.data.specimens import Grouping, Specimens
 
 INDIVISIBLE = ("patient", "slide", "well")
 LARGEST_SHARE = 0.75  # of a class in one group, which leaves the other splits next to nothing
 SLIDES_OF_A_PATIENT = 5  # seldom more
+FIRST_CODE = 1000  # below which a number after an id more likely counts its images
+MOST_MOVES = 3  # of leading parts that are out of place, such as a date, a time and a stain
 GROUPS_FOR_FOLDS = 6  # half of them in one fold still leaves one for each other split
 
 
@@ -118,18 +120,23 @@ class _Tree:
         members = group.members
         if len(members) == 1:
             return [group]
-        while (depth := self._common_depth(group)) is not None and self._is_class(members, depth):
-            for member in members:
-                del self.parts[member][depth]
+        moves = 0
+        while (depth := self._common_depth(group)) is not None:
+            kinds = {part.kind for part in self.parts[members[0]][:depth]}
+            is_certain = group.is_certain or bool(kinds & set(CONTAINERS))
+            if self._is_class(members, depth):
+                for member in members:
+                    del self.parts[member][depth]
+            elif moves < MOST_MOVES and not is_certain and self._is_out_of_place(members, depth):
+                moves += 1
+                for member in members:
+                    self.parts[member].append(self.parts[member].pop(depth))
+            else:
+                break
         if depth is None:
             kinds = {part.kind for part in self.parts[members[0]]}
             whole = replace(group, depth=max(group.depth, len(self.parts[members[0]])))
             return [group if group.depth or not kinds & set(CONTAINERS) else whole]
-        kinds = {part.kind for part in self.parts[members[0]][:depth]}
-        is_certain = group.is_certain or bool(kinds & set(CONTAINERS))
-        if not is_certain and self._is_out_of_place(members, depth):
-            for member in members:
-                self.parts[member].append(self.parts[member].pop(depth))
         children = [Group(x, depth + 1) for x in self._by_part(members, depth)]
         shared = [child for child in children if self.is_shared(child)]
         if is_certain:
@@ -144,13 +151,13 @@ class _Tree:
         return children
 
     def _are_ids(self, siblings: Sequence[Group]) -> bool:
-        """Numbers that differ within a class are. Words may be subtypes, or `left` and `right`."""
+        """Three numbers or more are. A few words may be subtypes, or `left` and `right`."""
         ids = [x for x in siblings if self.leading(x)[-1].kind != "batch"]
         reach = Counter(label for x in ids for label in {self.labels[i] for i in x.members})
         differ = [reach[label] > 1 for label in set(self.labels)]
         if all(self.leading(x)[-1].kind == "word" for x in ids):
-            return len(ids) > 2 and all(differ)
-        return any(differ)
+            return max(reach.values(), default=0) >= len(SPLITS) and all(differ)
+        return len(ids) > 2 and any(differ)
 
     def _drop_class_at_end(self) -> None:
         """Otherwise `img_7_0` and `img_7_1` would pass for two crops of one image."""
@@ -174,21 +181,28 @@ class _Tree:
     def _is_out_of_place(self, members: list[int], depth: int) -> bool:
         """Whether this part is narrower than what follows it, or cuts across that."""
         rests = [self.parts[member][depth:] for member in members]
-        if not all(len(x) > 1 and not holds_images(x[0]) for x in rests):
+        if any(not x or holds_images(x[0]) for x in rests):
             return False
-        firsts, seconds = ({x[n].key for x in rests} for n in (0, 1))
-        crosses = len({(x[0].key, x[1].key) for x in rests}) > len(seconds) >= self.needed
-        if not crosses or any(x[1].kind in ("crop", "copy") for x in rests):
+        later = range(1, min(map(len, rests)))
+        if not (place := next((n for n in later if len({x[n].key for x in rests}) > 1), None)):
             return False
-        is_batch = all(x[0].kind == "batch" for x in rests)
-        if all(holds_images(x[1]) for x in rests):  # 002_slide17, but not 4711_slide2
-            counts = all(map(str.isdigit, firsts)) and min(map(int, firsts)) <= 1
-            return is_batch or (counts and len(seconds) > SLIDES_OF_A_PATIENT)
-        if len(firsts) < self.needed and all(len(x) > 2 for x in rests):  # left_4711_02
-            are_two_words = len(firsts) == 2 and all(x[0].kind == "word" for x in rests)
-            return (is_batch or are_two_words) and not self._straddles(members)
-        numbers = {(self.labels[i], x[0].key) for i, x in zip(members, rests, strict=True)}
-        return len(numbers) == len(members) >= 2 * len(seconds)  # 0001_Smith, 0002_Smith
+        first, second = ([x[n] for x in rests] for n in (0, place))
+        firsts, seconds = ({part.key for part in column} for column in (first, second))
+        pairs = {(a.key, b.key) for a, b in zip(first, second, strict=True)}
+        rank = _rank(second, is_named=place > 1 and rests[0][place - 1].kind == "word")
+        if not (rank and len(pairs) > len(seconds) >= self.needed):
+            return False
+        labels = [self.labels[member] for member in members]
+        if len({*zip(labels, first, strict=True)}) == len(members) >= 2 * len(seconds):
+            return True  # 0001_Smith, 0002_Smith
+        if len(firsts) == 2 and first[0].kind == "word":  # left_4711_02
+            return not self._straddles(members)
+        if rank != (first_rank := _rank(first, is_named=True)):
+            is_few = holds_images(second[0]) and len(seconds) <= SLIDES_OF_A_PATIENT
+            return rank > first_rank and not (is_few and first_rank)
+        # Either could be the patient. Dividing the one that gives the class away would flatter.
+        mixed = [len({(x, y.key) for x, y in zip(labels, z, strict=True)}) for z in (first, second)]
+        return mixed[0] > len(firsts) and mixed[1] == len(seconds)
 
     def _common_depth(self, group: Group) -> int | None:
         """How many leading parts all its names share. None if they are all the same."""
@@ -216,6 +230,25 @@ class _Tree:
 
     def _straddles(self, members: list[int]) -> bool:
         return len({self.splits[member] for member in members}) > 1
+
+
+def _rank(column: Sequence[Part], is_named: bool) -> int:
+    """How much one part of many names looks like a patient's: 2 for a name or a code, 1 for a
+    counter that may be one, and 0 for what counts days, images or crops. A bare number is taken
+    for the last unless it `is_named`, by a word before it or by coming first.
+    """
+    kinds, keys = {part.kind for part in column}, {part.key for part in column}
+    if kinds & {"batch", "crop", "copy"}:
+        return 0
+    if all(map(holds_images, column)):
+        return 2
+    if "image" in kinds:
+        return int(all(key.startswith(("sample", "specimen")) for key in keys))
+    numbers = [int(number) for key in keys for number in DIGITS.findall(key)[-1:]]
+    is_counter = min(numbers, default=2) <= 1 and len({DIGITS.sub("", x) for x in keys}) == 1
+    if all(map(str.isdigit, keys)) and not is_named:
+        return 0 if is_counter or max(numbers) < FIRST_CODE else 2
+    return 1 if is_counter else 2
 
 
 def _sorted_by(members: list[int], key: Callable[[int], object]) -> list[list[int]]:

@@ -15,12 +15,15 @@ ID = (
     rf"{GAP}(?:(?:id|no|nr|num|number){GAP})?"
     rf"(?:[a-z]{{0,2}}\d+|(?:(?<!{LETTER})[a-z]|(?-i:(?<![A-Z])[A-Z]))(?!{LETTER}))"
 )
+TIME = r"[0-2]\d[-_.:h]?[0-5]\d(?:m|[-_.:]?[0-5]\d)(?!\d)"
 KINDS = {
     # Forms whose pieces mean nothing apart.
     "hash": r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{12,}",
-    "batch": r"(?:img_?)?(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?!\d)"
-    r"|\d\d[-.:]\d\d[-.:]\d\d(?![-.]?\d)|(?<![a-z\d])\d+x(?![a-z\d])"
-    rf"|(?:batch|part|chunk|shard|fold|set|day|run|exp|experiment|session|class|label){ID}",
+    "batch": rf"(?:img_?)?(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?!\d)(?:[-_ t]{TIME})?"
+    r"|(?<!\d)[0-3]\d[-_.][0-3]\d[-_.](?:19|20)\d\d(?!\d)|\d\d[-.:]\d\d[-.:]\d\d(?![-.]?\d)"
+    r"|(?<![a-z\d])(?:\d+x|(?-i:[zt])\d+|2\d(?:0[1-9]|1[0-2])[0-3]\d)(?![a-z\d])"
+    r"|(?:batch|part|chunk|shard|fold|set|day|week|visit|time(?:point)?|run|rep(?:licate)?"
+    rf"|session|class|label){ID}|exp(?:eriment)?{GAP}\d+",
     "patient": rf"(?:patient|subject|donor|case|participant|animal|mouse){ID}"
     rf"|(?:pat|pt|subj?){GAP}\d+"
     r"|tcga-\w\w-[a-z\d]{4}",
@@ -31,7 +34,8 @@ KINDS = {
     rf"{GAP}\d+",
     "crop": rf"(?:cell|tile|crop|patch|roi|slice){GAP}\d+|x{GAP}\d+{GAP}y{GAP}\d+",
     "copy": rf"rot(?:ated?|ation)?{GAP}\d+|(?:aug(?:mented)?|[hv]?flip(?:ped)?|mirror(?:ed)?"
-    r"|rot(?:ated)?|orig(?:inal)?|copy|blur(?:red)?|nois[ey]|zoom(?:ed)?|shift(?:ed)?)"
+    r"|rot(?:ated)?|orig(?:inal)?|copy|blur(?:red)?|nois[ey]|zoom(?:ed)?|shift(?:ed)?"
+    r"|bright(?:er|ness)?|dark(?:er)?|contrast)"
     rf"(?:\d+|[_-]\d(?=[_-][a-z])|(?!{LETTER}))",
     "id": rf"r\d+c\d+|{LETTER}{{0,2}}\d+",
     "word": rf"{LETTER}+",

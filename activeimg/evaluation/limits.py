@@ -17,24 +17,25 @@ from activeimg.episodes.loop import rollout
 from activeimg.evaluation.outcomes import Outcomes, evaluation_batch_size
 from activeimg.tasks.augment import augment, draw_changes
 from activeimg.tasks.base import Task
-from activeimg.tasks.episode_statistics import PARTS, episode_statistics
+from activeimg.tasks.episode_statistics import LOWEST, PARTS, episode_statistics
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.readability import Limit
 from activeimg.tasks.settings import AugmentConfig
 from activeimg.tasks.stored_fields import StoredFields
 from activeimg.tasks.summary import as_fields
 
-MOST_SPECIMENS, FEWEST_SPECIMENS, MOST_VALUES = 2048, 512, 2**25
+MOST_SPECIMENS, USUAL_SPECIMENS, FEWEST_SPECIMENS = 2048, 512, 16
+MOST_VALUES = 2**26
 SHIFT = 1 / 16  # of a side, by which a small set is moved to show the policy new views
 ALIKE_ALIGNED = 8  # specimens that share one error of the simulated optics
 LEVEL_BANDS, BAND_FACTOR = 5, 1.5
 
 OUTLIERS = 0.003  # the share of the specimens that may lie beyond the edge of the data
 TAIL = 0.2  # the share whose spread says how quickly the tail falls
-RATE = 0.001  # of clean specimens beyond one limit
+RATE = 0.0005  # of clean specimens beyond one limit
 
 # However tight the data, a limit lies at least so far beyond its edge.
-LEVEL_FACTOR, CONTRAST_FACTOR, CORRELATION_FACTOR, FRAME_FACTOR = 1.35, 2.0, 1.25, 2.0
+LEVEL_FACTOR, CONTRAST_FACTOR, CORRELATION_FACTOR, FRAME_FACTOR = 1.25, 2.0, 1.25, 2.0
 LEVEL_MARGIN = 0.1  # of a channel's deviation
 SPECKLE_MARGIN, SATURATED_MARGIN = 0.05, 0.15
 ENOUGH_CORRELATION = 0.4  # to be no noise, however smooth the training images were
@@ -42,7 +43,8 @@ ENOUGH_CORRELATION = 0.4  # to be no noise, however smooth the training images w
 
 def reference_size(task: Task) -> int:
     """How many specimens are worth playing."""
-    return min(MOST_SPECIMENS, max(MOST_VALUES // task.values_per_specimen, FEWEST_SPECIMENS))
+    fewest = USUAL_SPECIMENS if task.reads_in_place else FEWEST_SPECIMENS
+    return min(MOST_SPECIMENS, max(MOST_VALUES // task.values_per_specimen, fewest))
 
 
 def reference_rows(task: Task, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -96,10 +98,11 @@ def _of_images(part: str, tails: dict[str, "_Tails"], spreads: Sequence[float]) 
     for channel, spread in enumerate(spreads):
         peak = tails[name := f"{part}.peak.{channel}"]
         yield Limit(fault="dark", below={name: peak.lower(LEVEL_FACTOR) - LEVEL_MARGIN * spread})
-    contrast = tails[name := f"{part}.contrast"]
-    yield Limit(fault="blank", below={name: contrast.lower(CONTRAST_FACTOR)})
-    if (least := tails[name := f"{part}.correlation"].least_correlation()) > 0:
-        yield Limit(fault="noise", below={name: least})
+    for name in (f"{part}.contrast", f"{part}.edges"):
+        yield Limit(fault="blank", below={name: tails[name].lower(CONTRAST_FACTOR)})
+    for name in (f"{part}.correlation", f"{part}.weaker"):
+        if (least := tails[name].least_correlation()) > 0:
+            yield Limit(fault="noise", below={name: least})
     speckle = tails[name := f"{part}.speckle"]
     yield Limit(fault="noise", above={name: speckle.upper(CONTRAST_FACTOR) + SPECKLE_MARGIN})
 
@@ -123,7 +126,7 @@ def _of_frames(part: str, tails: dict[str, "_Tails"], spreads: Sequence[float]) 
     edges = np.quantile(levels, np.linspace(0, 1, LEVEL_BANDS + 1)).tolist()
     most = float(counts.max())
     spans = sorted({(1.0, 1.0), (min(2.0, most), most), (most, most)})
-    for (low, high), (first, last) in product(pairwise([0.0, *edges[1:]]), spans):
+    for (low, high), (first, last) in product(pairwise([0.0, *edges[1:-1], -LOWEST]), spans):
         if (
             within := (low < levels) & (levels <= high) & (first <= counts) & (counts <= last)
         ).any():
@@ -194,7 +197,7 @@ def _environments(
 ) -> Iterator[tuple[bool, SensorEnvironment]]:
     """Each batch as it is, then with the errors of light and optics that the run trained for."""
     size, gain = evaluation_batch_size(task, stored=True), task.config.tolerance.gain
-    again = np.resize(rows, max(FEWEST_SPECIMENS - len(rows), 0))
+    again = np.resize(rows, max(min(USUAL_SPECIMENS, reference_size(task)) - len(rows), 0))
     for chosen, shift in ((rows, 0), (again, SHIFT)):
         for start in range(0, len(chosen), size):
             batch = task.take(images, chosen[start : start + size]).to(generator.device)

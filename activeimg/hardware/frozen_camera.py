@@ -39,7 +39,7 @@ class CameraWatch:
         """The exposure that showed the camera frozen, until it is seen to work again."""
         self._unproven: list[str] = []
         """The job's first specimens, which had no earlier frames to be compared with."""
-        self._is_new = True
+        self._is_new, self._is_proven = True, False
 
     def watch(self, key: str, expose: Expose, work: Callable[[Expose], Event]) -> Event:
         """The result of one specimen's `work`, unless the camera gives it an old frame.
@@ -59,10 +59,15 @@ class CameraWatch:
             return frames[-1].counts
 
         result = work(keeping)
-        if repeats := [(frame, old) for frame in frames if (old := self._first_seen(frame))]:
-            _, light, region, _ = repeats[0][0]
+        repeats = [(frame, old) for frame in frames if (old := self._first_seen(frame))]
+        suspects = [frame for frame, _ in repeats]
+        if not (suspects or self._is_proven):  # a job's first frames have none to repeat
+            suspects = [frame for frame in frames[::-1] if _has_detail(frame.counts)]
+        if suspects:
+            _, light, region, counts = suspects[0]
             dark = Light(np.zeros_like(light.levels), light.exposure_ms), region
-            if _has_detail(expose(*dark, "check")):
+            unlit, self._is_proven = expose(*dark, "check"), True
+            if _has_detail(unlit) if repeats else np.array_equal(unlit, counts):
                 self._dark = dark
                 if self._unproven and self._unproven[0] in {old for _, old in repeats}:
                     frozen["withdraws"], self._unproven = self._unproven, []
@@ -93,7 +98,7 @@ def final_results(events: Iterable[Event]) -> dict[str, Event]:
     for event in events:
         if event["event"] in ("answer", "unreadable", "stack"):
             results[event["key"]] = event
-            for key in event.get("withdraws", ()):
+            for key in results.keys() & event.get("withdraws", ()):
                 results[key] = results[key] | {"event": "unreadable", "reason": FROZEN}
     return results
 

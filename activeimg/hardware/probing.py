@@ -2,8 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -19,27 +18,40 @@ from activeimg.tasks.leds import LedTask
 MOST_SPECIMENS = 3
 LONE_MARGIN = 0.25  # of a range's width, where there is only one specimen to go by
 
+Specimen = tuple[str, Site]
+"""Its key and its place."""
+
 log = logging.getLogger(__name__)
 
 
-def check_on_specimens(
-    task: LedTask, ranges: Ranges, rig: LedRig, survey: Survey, sites: Iterable[Site]
-) -> None:
-    """One specimen within the ranges is enough. An odd one may be outside, so all must agree."""
-    probe, found = Probe(task), list[dict[str, float]]()
-    for site in islice(sites, MOST_SPECIMENS):
-        if (readings := _read(probe, rig, survey, site)) is None:
+def checked_on_specimens(
+    task: LedTask, ranges: Ranges, rig: LedRig, survey: Survey, specimens: Iterator[Specimen]
+) -> Iterator[Specimen]:
+    """Pass the specimens on, but none that shows something until the instrument has passed.
+
+    One specimen within the ranges is enough. An odd one may be outside, so several must agree.
+    """
+    probe, held, found = Probe(task), list[Specimen](), list[dict[str, float]]()
+    for specimen in specimens:
+        readings = _read(probe, rig, survey, specimen[1])
+        if readings and readings.pop("detail") < ranges["detail"][0] / 4:
+            yield specimen
+            continue
+        held.append(specimen)
+        if readings is None:
             log.warning("The limits leave too little light to check the array's place and focus.")
-            return
-        if readings.pop("detail") > ranges["detail"][0] / 4:
-            if all(ranges[name][0] <= x <= ranges[name][1] for name, x in readings.items()):
-                return
-            found.append(readings)
+            break
+        found.append(readings)
+        is_within = all(ranges[name][0] <= x <= ranges[name][1] for name, x in readings.items())
+        if is_within or len(found) == MOST_SPECIMENS:
+            break
     for name in found[0] if found else ():
         low, high = ranges[name]
         margin = LONE_MARGIN * (high - low) * (len(found) == 1)
         if all(not low - margin <= x[name] <= high + margin for x in found):
             raise UserError(_refusal(task, name))
+    yield from held
+    yield from specimens
 
 
 def _read(probe: Probe, rig: LedRig, survey: Survey, site: Site) -> dict[str, float] | None:

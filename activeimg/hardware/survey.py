@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from activeimg.errors import UserError
+from activeimg.errors import DeviceError, UserError
 from activeimg.hardware.frozen_camera import FROZEN, CameraWatch, final_results
 from activeimg.hardware.guard import Exposure, Guard, Light, Spent, check_exposure
 from activeimg.hardware.live_sensors import Expose, Purpose
@@ -150,8 +150,14 @@ class Survey:
     def _search(self, key: str, site: Site, light: Light) -> list[Box]:
         assert self.detector is not None
         with self.visit(key, site) as visit:
-            counts = visit.expose(light, Region(0, 0, *self.guard.description.frame), "find")
-            boxes = detect(self.detector, counts)
+            whole = Region(0, 0, *self.guard.description.frame)
+            seen = visit.watched(lambda expose: {"counts": expose(light, whole, "find")})
+            if "counts" not in seen:
+                raise DeviceError(
+                    f"No specimens can be found at {site.name}: {FROZEN}. Restart it, and repeat "
+                    "the command with --resume."
+                )
+            boxes = detect(self.detector, seen["counts"])
             visit.note("found", boxes=boxes)
         return boxes
 

@@ -29,7 +29,7 @@ from activeimg.tasks.summary import DataSummary
 from activeimg.tasks.summary_limits import summary_limits
 
 CLASSIFIER_CHOICES = {"args", "size", "mean", "std"}
-LARGEST_WEIGHT = 1e6
+LARGEST_WEIGHT = 1e12  # a buffer may hold a variance of electrons
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,8 @@ def _load_weights(agent: Agent, folder: RunFolder, sha256: str | None) -> None:
         load_tensors(agent, safetensors.torch.load(content))
     except (safetensors.SafetensorError, RuntimeError) as error:
         raise damaged from error
-    if not sha256 and not all((x.abs() < LARGEST_WEIGHT).all() for x in agent.parameters()):
+    tensors = (x for x in agent.state_dict().values() if x.is_floating_point())
+    if not sha256 and not all((x.abs() < LARGEST_WEIGHT).all() for x in tensors):
         raise damaged
 
 

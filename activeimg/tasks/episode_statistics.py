@@ -19,14 +19,16 @@ NOISE_MARGIN = 4.5  # standard deviations
 STRAY_LIGHT = 0.2  # of the dose
 FEW_PHOTONS = 5  # with twice the read noise, they keep the level of a dark frame positive
 BINNED_SIDE = 16  # from which an LED frame is binned 2×2, to lift its detail out of the noise
-SUMS, MAXIMA = 9, 6  # besides those of each channel
+SUMS, MAXIMA = 10, 6  # besides those of each channel
 PARTS = ("preview", "looks")
 OF_ALL_CHANNELS = (
     "count",  # of the measurements
     "level",  # the mean; of LED frames, as a share of what the training frames would give
     "saturated",  # the share of the samples
     "contrast",  # the deviation within a picture, against that of the training data
+    "edges",  # the same, of the differences between neighbours, to which shading adds little
     "correlation",  # of neighbouring samples
+    "weaker",  # the same along the one axis where it is less, as across a camera's banding
     "speckle",  # the contrast, where neighbours do not share it
     "modulation",  # the contrast that they do share, against the level
     "repeats",  # the number of looks, if their actions differ and their values are the same
@@ -94,11 +96,12 @@ class EpisodeStatistics(nn.Module):
         """(..., len(names)). Those of a preview or looks that were not taken are NaN."""
         count = self.channels
         sums, total, expected, maxima, peak = tally.split([SUMS, count, count, MAXIMA, count], -1)
-        taken, samples, saturated, squares, *neighbours, allowance = sums.split(1, -1)
+        taken, samples, saturated, squares, steps, *neighbours, allowance = sums.split(1, -1)
         pairs, products = torch.cat(neighbours[:2], -1), torch.cat(neighbours[2:], -1)
         dim, bright, *ranges = maxima.split(1, -1)
         variance = squares / samples
         covariance = self._alike(products) / pairs.sum(-1, keepdim=True).clamp(min=1)
+        weaker = (products.abs() / pairs.clamp(min=1)).amin(-1, keepdim=True)
         correlation = (covariance / variance.clamp(min=FLAT)).clamp(max=1)
         level = (total + allowance) / (expected + allowance)
         same_frames, same_actions = ranges[0] == -ranges[1], ranges[2] == -ranges[3]
@@ -109,7 +112,9 @@ class EpisodeStatistics(nn.Module):
             level.mean(-1, keepdim=True),
             saturated / samples,
             variance.sqrt(),
+            (steps / pairs.sum(-1, keepdim=True).clamp(min=1)).sqrt(),
             correlation,
+            weaker / variance.clamp(min=FLAT),
             variance.sqrt() * (1 - correlation) ** 2,
             covariance.clamp(min=0).sqrt() / level.mean(-1, keepdim=True).clamp(min=FLAT),
             taken * (same_frames & ~same_actions & (variance > 0)),
@@ -135,7 +140,16 @@ class EpisodeStatistics(nn.Module):
         saturated = self._binned((values >= NEAR_TOP * self.top).float()).flatten(1).sum(1)
         expected, allowance, dim, bright = self._exposure(views, samples.flatten(2), totals)
         checksum = _checksum(values)
-        sums = [torch.ones_like(count), count, saturated, squares * varies, *pairs, *products]
+        steps = _steps(deviations, inside, 3) + _steps(deviations, inside, 4)
+        sums = [
+            torch.ones_like(count),
+            count,
+            saturated,
+            squares * varies,
+            steps,
+            *pairs,
+            *products,
+        ]
         return torch.cat(
             [
                 torch.stack([*sums, allowance], 1),
@@ -266,6 +280,16 @@ def _neighbours(pictures: Tensor, axis: int) -> Tensor:
     if not length:
         return pictures.new_zeros(len(pictures))
     return (pictures.narrow(axis, 0, length) * pictures.narrow(axis, 1, length)).flatten(1).sum(1)
+
+
+def _steps(pictures: Tensor, inside: Tensor, axis: int) -> Tensor:
+    """(B,), the sum of the squared differences between neighbours along an axis."""
+    length = pictures.shape[axis] - 1
+    if not length:
+        return pictures.new_zeros(len(pictures))
+    both = inside.narrow(axis, 0, length) * inside.narrow(axis, 1, length)
+    steps = pictures.narrow(axis, 0, length) - pictures.narrow(axis, 1, length)
+    return (steps.square() * both).flatten(1).sum(1)
 
 
 def _checksum(values: Tensor) -> Tensor:

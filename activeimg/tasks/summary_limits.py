@@ -62,6 +62,9 @@ def _of_preview(task: Task, sensor: PatchSensor) -> Iterator[Limit]:
         ]
     if has_detail and sensor.preview_cost >= 16:
         yield from signs
+        yield Limit(fault="blank", below={"preview.edges": 0.22})
+        if sensor.preview_cost >= 100:
+            yield Limit(fault="noise", below={"preview.weaker": 0.15})
         return
     # A class of featureless images would have lain within the range of levels.
     margin = width / 2 + std / 10

@@ -1,10 +1,9 @@
 """`activeimg acquire`."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ from activeimg.hardware.episode import play_specimen
 from activeimg.hardware.guard import Light
 from activeimg.hardware.live_sensors import Expose, LiveLeds, LiveSensor, live_sensor
 from activeimg.hardware.opening import Positions, opened, read_places
-from activeimg.hardware.probing import check_on_specimens
+from activeimg.hardware.probing import Specimen, checked_on_specimens
 from activeimg.hardware.protocol import Instrument
 from activeimg.hardware.records import Event, Record
 from activeimg.hardware.rig import Rig
 from activeimg.hardware.scope import Scope, load_scope
-from activeimg.hardware.sites import Detector, Site
+from activeimg.hardware.sites import Detector
 from activeimg.hardware.survey import Survey, Visit, totals
 from activeimg.hardware.tolerance import check_instrument
 from activeimg.reporting.live import LiveView, live_view
@@ -90,36 +89,25 @@ def acquire(
             check()
             return sensor.finding_light()
 
+        def after_check(specimen: Specimen) -> Specimen:
+            check()
+            return specimen
+
         with record.writing(), results.kept_current(), view as shown:
-            remaining = survey.remaining(finding_light, limit)
-            for key, site in _once_checked(run, sensor, survey, remaining, check):
+            specimens = map(after_check, survey.remaining(finding_light, limit))
+            for key, site in _probed(run, sensor, survey, specimens):
                 with survey.visit(key, site) as visit:
                     result = _play(run, sensor, visit, early_stop, shown)
                 results.add(result)
     return totals(record)
 
 
-def _once_checked(
-    run: Run,
-    sensor: LiveSensor,
-    survey: Survey,
-    remaining: Iterator[tuple[str, Site]],
-    check: Callable[[], None],
-) -> Iterator[tuple[str, Site]]:
-    """The specimens, after the first of them have served to check the instrument."""
-    first: list[tuple[str, Site]] = []
-
-    def sites() -> Iterator[Site]:
-        for specimen in remaining:
-            check()
-            first.append(specimen)
-            yield specimen[1]
-
-    if isinstance(sensor, LiveLeds) and run.probe_ranges:
-        check_on_specimens(sensor.task, run.probe_ranges, sensor.rig, survey, sites())
-    else:
-        next(sites(), None)
-    return chain(first, remaining)
+def _probed(
+    run: Run, sensor: LiveSensor, survey: Survey, specimens: Iterator[Specimen]
+) -> Iterator[Specimen]:
+    if not (isinstance(sensor, LiveLeds) and run.probe_ranges):
+        return specimens
+    return checked_on_specimens(sensor.task, run.probe_ranges, sensor.rig, survey, specimens)
 
 
 def _play(

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 MAY_CHANGE_ON_RESUME = (
     "a3c.workers",
     "by_policy",
+    "data.check_scale",
+    "data.group_pattern",  # this and the size only so far as the split's record stays the same
+    "data.size",
     "data.path",
     "data.table",
     "data.stacks.dark_frame",
@@ -33,6 +36,10 @@ MAY_CHANGE_ON_RESUME = (
     "training.cuda_graph",
     "training.device",
     "wandb",
+)
+EARLIER_DEFAULTS = (
+    "Its release shrank images to at most 128 pixels a side, and read no groups from names. To go "
+    "on as it did, give that size as --data.size, or --data.group_pattern none. Otherwise: "
 )
 
 log = logging.getLogger(__name__)
@@ -128,9 +135,10 @@ def _claim(
 ) -> RunFolder:
     """The folder to train in."""
     if begun and begun.split.exists() and record != SplitRecord.read(begun.split):
+        earlier = EARLIER_DEFAULTS * (begun.read_manifest()["format_version"] < 4)
         raise UserError(
-            f"The data has changed since the run in {home.home} began. Restore it, or start "
-            "again with --overwrite."
+            f"The data has changed since the run in {home.home} began, or is read or split in "
+            f"another way. {earlier}Restore it, or start again with --overwrite."
         )
     folder = begun or home.begin(config)
     folder.write_config(config)  # the data may have moved

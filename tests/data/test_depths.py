@@ -99,3 +99,23 @@ def test_scaled_up_levels_may_be_resized_but_not_mixed_with_raw_ones(tmp_path):
     write(tmp_path, lambda _, number: noise(4095) * (1, 16)[number % 2])
     with pytest.raises(UserError, match="lie 16 apart"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("whites", [(255, 4095), (1, 255)])
+def test_floats_on_two_scales_are_refused(whites):
+    images = [noise(whites[n % 2], np.float32) for n in range(8)]
+    with pytest.raises(UserError, match="mixed depth"):
+        load(data_path((np.stack(images), [0, 1] * 4)))
+
+
+def test_a_class_that_is_partly_of_another_depth_is_refused_unless_that_is_real(tmp_path):
+    write(tmp_path, lambda folder, number: noise(255 if folder == "a" and number < 2 else 4095))
+    with pytest.raises(UserError, match=r"mixed depth.*data\.check_scale"):
+        load(tmp_path)
+    assert len(load(tmp_path, check_scale=False)) == 8
+
+
+def test_dim_and_bright_cells_behind_a_mask_are_no_other_depth(tmp_path):
+    mask = np.hypot(*np.mgrid[-12:12, -12:12]) < 8
+    write(tmp_path, lambda folder, _: mask * noise(1300 if folder == "a" else 20_000))
+    assert len(load(tmp_path)) == 8

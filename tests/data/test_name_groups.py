@@ -62,7 +62,21 @@ GROUPED = {
     "date first": lambda g, n: f"2024-03-0{n + 1}_mouse{g}",
     "hash": lambda g, n: f"{digest(g)}_{n}",
 }
+NOT_FIRST = {
+    "plane": lambda g, n: f"z{n:02}_slide{g}",
+    "time": lambda g, n: f"t{n:02}_{'BC'[g // 8]}{g % 8 + 2:02}",
+    "time folder": lambda g, n: f"TimePoint_{n + 1}/exp_{'BC'[g // 8]}{g % 8 + 2:02}_s1",
+    "visit": lambda g, n: f"visit{n}/{4700 + g}_1",
+    "image": lambda g, n: f"img{n}_ID{400 + g}",
+    "field": lambda g, n: f"fov{n}_sample{g:02}",
+    "week": lambda g, n: f"week{n}_M{g:02}",
+    "timestamp": lambda g, n: f"20230{n + 1}11_10{g + 10}{n}5_P{g:02}",
+    "date folder": lambda g, n: f"2023-0{n + 1}-11/{SURNAMES[g]}",
+    "number again": lambda g, n: f"{n:03}_{SURNAMES[g]}",
+}
+GROUPED |= NOT_FIRST
 NEED_MANY = ("counter first", "counter and slide", "day first", "objective first", "side first")
+WORDS_ONLY = ("named folder", "surname", "joined surname")  # of which a few may be subtypes
 PLAIN = {
     "numbers": lambda c, n: f"{n}",
     "img": lambda c, n: f"img_{n:03}",
@@ -79,6 +93,12 @@ PLAIN = {
     "a few strays": lambda c, n: f"Acquired-{n}" if n > 5 else f"{SURNAMES[n]}",
     "subtypes": lambda c, n: f"{('BNE', 'SNE')[n % 2] if c else 'BA'}_{n}",
     "two days": lambda c, n: f"IMG_2015061{n % 2}_1147{n:02}",
+    "three subtypes": lambda c, n: f"{SURNAMES[3 * c + n % 3]}/{n}",
+    "dates": lambda c, n: f"0{2 * c + n % 2 + 1}-05-2023_{n}",
+    "short dates": lambda c, n: f"23050{2 * c + n % 2 + 1}_{n}",
+    "times": lambda c, n: f"Image_2023_05_0{c + 1}_{10 + n // 30}_{n % 30 + 10}_00",
+    "two doses": lambda c, n: f"{(1, 10)[n % 2]}uM_{n}",
+    "replicates": lambda c, n: f"rep{n % 3 + 1}_{n}",
     "batches": lambda c, n: f"batch{n % 2}/{n}",
     "two sides": lambda c, n: f"{('left', 'right')[n % 2]}/{n}",
     "old splits": lambda c, n: f"{('train', 'test')[n % 2]}_{n}",
@@ -126,6 +146,13 @@ def test_the_groups_in_names_are_found(style, both_classes):
     assert not leaks(specimens, truth)
 
 
+def test_of_two_crossing_names_the_one_that_tells_the_class_is_kept_whole():
+    stains, pairs = ("HE", "PAS", "Giemsa", "Gram", "ZN"), list(product(range(16), range(5)))
+    for name in (lambda g: f"slide{g}", SURNAMES.__getitem__):
+        specimens = named([(g % 2, f"{stains[n]}_{name(g)}_1") for g, n in pairs])
+        assert not leaks(specimens, [g for g, _ in pairs])
+
+
 @pytest.mark.parametrize("style", PLAIN)
 def test_plain_names_are_split_by_image(style):
     specimens = named([(c, PLAIN[style](c, n)) for c, n in product(range(2), range(60))])
@@ -134,7 +161,7 @@ def test_plain_names_are_split_by_image(style):
 
 
 @given(
-    st.sampled_from(sorted(set(GROUPED) - {*NEED_MANY, "two plates"})),
+    st.sampled_from(sorted(set(GROUPED) - {*NEED_MANY, *NOT_FIRST, *WORDS_ONLY, "two plates"})),
     st.lists(st.integers(2, 6), min_size=3, max_size=16),
     st.booleans(),
 )

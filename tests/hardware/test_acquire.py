@@ -121,7 +121,8 @@ def test_the_record_holds_valid_frames_and_each_step(marked_run, marked_folder, 
 
     assert len(ome.images) == len(frames) >= 5
     assert ome.images[0].pixels.planes[0].exposure_time == 10
-    for number, frame in enumerate(frames):
+    assert (frames[-1]["purpose"], frames[-1]["levels"]) == ("check", {})
+    for number, frame in enumerate(frames[:-1]):
         top, left, height, width, _ = frame["region"]
         pixels = tifffile.imread(tmp_path / visit["file"], series=number)
         assert np.array_equal(pixels, image[top : top + height, left : left + width])

@@ -108,7 +108,8 @@ def test_collect_then_train_then_acquire_on_one_instrument(bar_folder, tmp_path)
     ]
     job = {"scope": scope, "positions": places, "out": tmp_path / "collected"}
     activeimg.collect("led-stacks", **job, limit=5)
-    assert activeimg.collect("led-stacks", **job, resume=True)["exposures"] == 80 * (9 + 1)
+    exposures = activeimg.collect("led-stacks", **job, resume=True)["exposures"]
+    assert exposures == 80 * (9 + 1) + 2  # each job proves its camera with one dark frame
     assert ome_types.from_tiff(next(tmp_path.glob("collected/stacks/down/*")), validate=True).images
 
     overrides = {**QUICK, "training.episodes": 3000, "light.dose": 50}

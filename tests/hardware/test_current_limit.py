@@ -166,7 +166,7 @@ def test_acquire_and_collect_work_as_without_a_limit(led_run, tmp_path):
     for limit in (None, 200):
         assert activeimg.collect(led_run, dose=100, **job(str(limit), limit))["unreadable"] == 0
     before, after = (events(tmp_path / name, "frame") for name in ("None", "200"))
-    assert {max(x["levels"].values()) for x in after} == {200}
+    assert {max(x["levels"].values()) for x in after if x["levels"]} == {200}
     assert [x["frame_dose"] for x in after] == pytest.approx([x["frame_dose"] for x in before])
 
 
@@ -175,7 +175,7 @@ def test_a_lamp_that_had_to_be_dimmed_replays(marked_run, marked_folder, tmp_pat
     lighting = Lighting(1, 256, max_total_level=200)
     spy = Spy(instrument, lighting=lighting)
     count = activeimg.acquire(marked_run, instrument=spy, out=tmp_path, **arguments)["n"]
-    assert {sum(x["levels"].values()) for x in events(tmp_path, "frame")} == {200}
+    assert {sum(x["levels"].values()) for x in events(tmp_path, "frame")} == {0, 200}
     assert activeimg.replay(marked_run, tmp_path) == {"n": count, "different": []}
 
 

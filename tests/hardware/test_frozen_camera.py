@@ -6,6 +6,7 @@ from instruments import bench_for, decisions, events, marked_images, results
 from support import bar_images
 
 import activeimg
+from activeimg import DeviceError
 from activeimg.cli.main import main
 
 OWN_SCOPE = """
@@ -40,9 +41,12 @@ class Freezing:
         self.instrument.move(*position)
 
     def snap(self, region, exposure_ms):
-        if self.moves <= self.at or region not in self.kept:
-            self.kept[region] = self.instrument.snap(region, exposure_ms)
-        return self.kept[region]
+        frame = self.instrument.snap(region, exposure_ms)
+        if self.moves > self.at:
+            return self.kept.setdefault(region, frame)
+        if self.instrument.levels.any():
+            self.kept[region] = frame
+        return frame
 
 
 @pytest.mark.parametrize("at", [0, 1, 4])
@@ -78,6 +82,11 @@ def test_one_buffer_at_every_position_fails_the_command(marked_run, tmp_path, ca
     assert main(["acquire", str(marked_run.folder.path), *files]) == 1
     assert "frozen for 40" in capsys.readouterr().out
     assert [row["label"] for row in results(tmp_path / "out")] == ["unreadable"] * 40
+
+    job = {"scope": tmp_path / "scope.yaml", "out": tmp_path / "in view"}
+    assert activeimg.acquire(marked_run, **job)["frozen"] == 1
+    with pytest.raises(DeviceError, match="frozen"):
+        activeimg.acquire(marked_run, **job | {"out": tmp_path / "found"}, detector=lambda _: [])
 
 
 def test_alike_specimens_on_a_noiseless_instrument_are_no_frozen_camera(

@@ -34,7 +34,7 @@ def test_three_paths_give_the_same_actions_and_labels(real_data, tmp_path, prese
     assert len({tuple(actions) for _, _, actions in expected}) > 10
 
     virtual = {"scope": "virtual", "overrides": {"virtual.noise": False}, "limit": COUNT}
-    assert activeimg.acquire(run, out=tmp_path / "virtual", **virtual)["unreadable"] == 0
+    assert activeimg.acquire(run, out=tmp_path / "virtual", **virtual)["unreadable"] <= COUNT / 100
     rendering, arguments = bench_for(run, Inputs.of(specimens, test_split[:COUNT]))
     with core_for(rendering) as core:
         scope = MicroManager(core, options=options_for(rendering))

@@ -34,9 +34,9 @@ def exact_run(bar_folder, tmp_path_factory):
     return activeimg.train(config, data=bar_folder, out=tmp_path_factory.mktemp("exact"))
 
 
-def acquire(run, out, limit=1, scope=None, resume=False, **virtual):
+def acquire(run, out, limit=1, scope=None, resume=False, data=BARS, **virtual):
     scope = {"virtual": virtual, **(scope or {})}
-    return activeimg.acquire(run, scope=scope, data=BARS, out=out, limit=limit, resume=resume)
+    return activeimg.acquire(run, scope=scope, data=data, out=out, limit=limit, resume=resume)
 
 
 def test_led_runs_train_for_the_errors_that_apply_to_them_and_store_them(edge_run):
@@ -201,14 +201,21 @@ def test_a_run_on_measured_stacks_is_refused_once_its_array_has_moved(edge_run, 
         activeimg.calibrate(run, scope={"virtual": moved}, out=tmp_path / "scope.npz")
 
 
+def stained(count, seed=0):
+    """Dark bars on a clear field."""
+    return 255 - bar_images(count, seed)[0] // 4 * 3
+
+
 @pytest.fixture(scope="module")
-def wide_run(bar_folder, tmp_path_factory):
+def wide_run(tmp_path_factory):
     """Of 5×5 LEDs, none of which crosses the pupil's edge for a shift of 2 mm."""
     leds = LED_QUICK["leds"] | {"rows": 5, "columns": 5, "pitch_mm": 8}
     config = led_config(
         leds=leds, specimen={"model": "stain"}, training__episodes=32, augment__defocus_um=3
     )
-    return activeimg.train(config, data=bar_folder, out=tmp_path_factory.mktemp("wide"))
+    return activeimg.train(
+        config, data=(stained(200), np.arange(200) % 2), out=tmp_path_factory.mktemp("wide")
+    )
 
 
 @pytest.mark.parametrize(
@@ -217,18 +224,32 @@ def wide_run(bar_folder, tmp_path_factory):
         ({"led_shift_mm": (2.5, 0)}, "off centre in x than the run's tolerance of 0.6 mm"),
         ({"led_shift_mm": (0, -2.5)}, "off centre in y"),
         ({"defocus_um": 15}, "out of focus than the run's tolerance of 3 µm"),
-        ({"defocus_um": -15}, "out of focus"),
+        ({"defocus_um": -10}, "out of focus"),
     ],
 )
 def test_specimens_show_the_errors_that_an_empty_field_hides(wide_run, tmp_path, virtual, message):
     with pytest.raises(UserError, match=message):
-        acquire(wide_run, tmp_path, None, **virtual)
+        acquire(wide_run, tmp_path, None, data=stained(9, 1), **virtual)
     assert not results(tmp_path)
 
 
 def test_one_specimen_checks_a_sound_instrument_and_empty_ones_refuse_none(wide_run, tmp_path):
-    acquire(wide_run, tmp_path / "sound", 5, led_shift_mm=(0.5, -0.5), defocus_um=3)
+    acquire(
+        wide_run, tmp_path / "sound", data=stained(1, 1), led_shift_mm=(0.5, -0.5), defocus_um=3
+    )
     visits = [x["key"] for x in events(tmp_path / "sound", "visit")]
     assert visits.count("instrument") == 2  # where the stage stood, and at the first specimen
-    empty = activeimg.acquire(wide_run, scope="virtual", data=0 * BARS, out=tmp_path / "empty")
+    empty = activeimg.acquire(
+        wide_run, scope="virtual", data=0 * BARS + 255, out=tmp_path / "empty"
+    )
     assert empty["n"] == len(BARS)
+
+
+def test_empty_places_only_put_the_check_off(wide_run, tmp_path):
+    data, scope = (
+        np.concatenate([0 * BARS[:4] + 255, stained(9, 1)]),
+        {"virtual": {"defocus_um": 15}},
+    )
+    with pytest.raises(UserError, match="out of focus"):
+        activeimg.acquire(wide_run, scope=scope, data=data, out=tmp_path)
+    assert len(results(tmp_path)) <= 4
