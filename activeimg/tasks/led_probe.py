@@ -20,7 +20,6 @@ DARK_PHOTONS, BRIGHT_PHOTONS = 300, 30_000  # in a whole frame
 OVER_READ_NOISE, FEWEST_COUNTS = 20, 10
 LEAST_SHARE = 1e-4  # of the light sent. A pattern that gives less is not worth its dose
 SPECIMENS, ALIKE_ALIGNED = 512, 8
-MARGIN = 0.05  # of a range's width, for what so many specimens did not show
 
 
 class Probe:
@@ -44,7 +43,7 @@ class Probe:
             pair = [among & (side * leds.sines[:, axis] > 1e-6) for side in (1, -1)]
             if all(half.any() and shares[half].mean() > LEAST_SHARE for half in pair):
                 self._pairs.append((is_bright, axis))
-                halves += [half * shares / (half @ shares) for half in pair]  # to spare light
+                halves += [half / half.sum() for half in pair]
         self.weights = np.reshape(halves, (-1, len(leds)))
         camera, pixels = task.sensor.camera, math.prod(task.sensor.shape[2:])
         photons = np.repeat([BRIGHT_PHOTONS if x else DARK_PHOTONS for x, _ in self._pairs], 2)
@@ -84,12 +83,8 @@ class Probe:
             brightness = 1 + tolerance.led_brightness * (2 * draws - 1)
             photons = torch.einsum("pl,bl,blchw->bpchw", sent, brightness, stacks)
             readings.append(self.read(task.sensor.camera.expose(photons, generator).sum(2)))
-        ranges = {}
-        for name in readings[0]:
-            low, high = map(float, torch.cat([x[name] for x in readings]).aminmax())
-            margin = 0 if name == "detail" else MARGIN * (high - low)
-            ranges[name] = low - margin, high + margin
-        return ranges
+        found = {name: torch.cat([x[name] for x in readings]) for name in readings[0]}
+        return {name: (float(x.min()), float(x.max())) for name, x in found.items()}
 
 
 def _lag(first: Tensor, second: Tensor, axis: int) -> Tensor:

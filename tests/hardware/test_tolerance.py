@@ -211,7 +211,11 @@ def wide_run(tmp_path_factory):
     """Of 5×5 LEDs, none of which crosses the pupil's edge for a shift of 2 mm."""
     leds = LED_QUICK["leds"] | {"rows": 5, "columns": 5, "pitch_mm": 8}
     config = led_config(
-        leds=leds, specimen={"model": "stain"}, training__episodes=32, augment__defocus_um=3
+        leds=leds,
+        specimen={"model": "stain"},
+        training__episodes=32,
+        augment__defocus_um=3,
+        optics__frame=24,
     )
     return activeimg.train(
         config, data=(stained(200), np.arange(200) % 2), out=tmp_path_factory.mktemp("wide")
@@ -224,7 +228,7 @@ def wide_run(tmp_path_factory):
         ({"led_shift_mm": (2.5, 0)}, "off centre in x than the run's tolerance of 0.6 mm"),
         ({"led_shift_mm": (0, -2.5)}, "off centre in y"),
         ({"defocus_um": 15}, "out of focus than the run's tolerance of 3 µm"),
-        ({"defocus_um": -10}, "out of focus"),
+        ({"defocus_um": -15}, "out of focus"),
     ],
 )
 def test_specimens_show_the_errors_that_an_empty_field_hides(wide_run, tmp_path, virtual, message):

@@ -11,7 +11,7 @@ import activeimg
 from activeimg.runs.split_record import SplitRecord
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_stored_run_gives_the_answers_that_it_gave_when_written(version):
     stored = Path(__file__).parent / f"format-{version}"
     run = activeimg.load_run(stored / "run", allow_import=version == 3)  # own_parts.networks
@@ -25,6 +25,7 @@ def test_a_stored_run_gives_the_answers_that_it_gave_when_written(version):
     ]
     assert len(SplitRecord.read(run.folder.split)) == 200
     assert (run.stop_guarantee is not None) == (version >= 3)
+    assert (run.limits is not None) == (run.probe_ranges is not None) == (version >= 4)
 
 
 def test_a_run_of_format_one_runs_on_the_virtual_scope(tmp_path):
