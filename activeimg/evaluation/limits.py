@@ -118,26 +118,31 @@ def _of_frames(part: str, tails: dict[str, "_Tails"], spreads: Sequence[float]) 
     modulation = tails[name := f"{part}.modulation"]
     if modulation.lower(1) > 0:
         yield Limit(fault="dark", above={name: modulation.upper(LEVEL_FACTOR)})
+    yield from _of_detail(part, tails)
 
-    # An array out of place changes how much light arrives, and with it how much detail can show.
-    # More frames show more of it, and nonsense seldom makes an agent sure enough to stop early.
+
+def _of_detail(part: str, tails: dict[str, "_Tails"]) -> Iterator[Limit]:
+    """The least correlation of LED frames, for each band of light and each length of episode.
+
+    An array out of place changes how much light arrives, and with it how much detail can show.
+    More frames show more of it, and nonsense seldom makes an agent sure enough to stop early.
+    """
     level, count, name = (f"{part}.{x}" for x in ("level", "count", "correlation"))
     levels, counts, correlations = (np.concatenate(tails[x].groups) for x in (level, count, name))
     edges = np.quantile(levels, np.linspace(0, 1, LEVEL_BANDS + 1)).tolist()
     most = float(counts.max())
     spans = sorted({(1.0, 1.0), (min(2.0, most), most), (most, most)})
     for (low, high), (first, last) in product(pairwise([0.0, *edges[1:-1], -LOWEST]), spans):
-        if (
-            within := (low < levels) & (levels <= high) & (first <= counts) & (counts <= last)
-        ).any():
-            edge, inner = np.quantile(
-                correlations[within], [OUTLIERS, TAIL], method="lower"
-            ).tolist()
-            # Noise can take all the correlation from one frame, so that gets a wider margin.
-            least = edge / BAND_FACTOR if last > 1 else edge - (inner - edge)
-            if (least := min(least, ENOUGH_CORRELATION)) > 0:
-                below = {name: least, level: high, count: last + 0.5}
-                yield Limit(fault="noise", below=below, above={level: low, count: first - 0.5})
+        in_band = (low < levels) & (levels <= high)
+        within = correlations[in_band & (first <= counts) & (counts <= last)]
+        if not len(within):
+            continue
+        edge, inner = np.quantile(within, [OUTLIERS, TAIL], method="lower").tolist()
+        # Noise can take all the correlation from one frame, so that gets a wider margin.
+        least = edge / BAND_FACTOR if last > 1 else edge - (inner - edge)
+        if least > 0:
+            below = {name: min(least, ENOUGH_CORRELATION), level: high, count: last + 0.5}
+            yield Limit(fault="noise", below=below, above={level: low, count: first - 0.5})
 
 
 def _of_either(
