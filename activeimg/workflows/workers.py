@@ -4,6 +4,7 @@ A worker is `python -m` of this module, so the user's script is never imported a
 job a line, and answers on the stream that also carries its progress.
 """
 
+import gc
 import json
 import logging
 import os
@@ -55,7 +56,7 @@ def train_all(jobs: Mapping[Path, Config], **options: Any) -> Unlit:
         train(jobs[folder], out=folder, **options)
         waiting.remove((folder, jobs[folder]))
     if not (count := _worker_count([config for _, config in waiting])):
-        work(train)
+        work(_train_and_free)
         return unlit
     with ExitStack() as stack:
         threads = stack.enter_context(ThreadPoolExecutor(count))
@@ -63,6 +64,12 @@ def train_all(jobs: Mapping[Path, Config], **options: Any) -> Unlit:
         for done in as_completed([threads.submit(work, worker) for worker in workers]):
             done.result()
     return unlit
+
+
+def _train_and_free(config: Config, **options: Any) -> None:
+    """A Trainer and its data refer to each other, and would hold their memory for several runs."""
+    train(config, **options)
+    gc.collect()
 
 
 def _worker_count(configs: list[Config]) -> int:
@@ -142,7 +149,7 @@ def _serve(level: int) -> None:
         failure = None
         try:
             with plain_notes(level):
-                train(Config.model_validate(settings), out=out, **options)
+                _train_and_free(Config.model_validate(settings), out=out, **options)
         except (errors.UserError, errors.WorkerError, OSError) as error:
             failure = type(error).__name__, str(error)
         print(ANSWER + json.dumps(failure))
