@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import tempfile
+from pathlib import Path
 
 import activeimg
 from activeimg.hardware.records import Record
@@ -41,13 +42,15 @@ def score(run: str, virtual: dict, specimens: int, split: str) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", help="a run folder whose data is still in place")
+    parser.add_argument("runs", nargs="+", help="run folders whose data is still in place")
     parser.add_argument("--specimens", type=int, default=2000, help="the first of the split")
     parser.add_argument("--split", default="test")
     options = parser.parse_args()
     logging.getLogger("activeimg").setLevel(logging.ERROR)
+    job = options.specimens, options.split
     scores = {
-        name: score(options.run, x, options.specimens, options.split) for name, x in SCOPES.items()
+        Path(run).name: {name: score(run, x, *job) for name, x in SCOPES.items()}
+        for run in options.runs
     }
     print(json.dumps(scores, indent=2, ensure_ascii=False))
 
