@@ -69,7 +69,7 @@ class Evaluation:
             "optics": self.run.task.optics,
             "n_trained_on": self.n_trained_on,
             "kept_together": self.kept_together or None,
-            "group_kind": self.specimens.group_kind,
+            "group_kind": self.specimens.groups and self.specimens.group_kind,
             **self.scored.summary(),
             "exit_curve": exit_policy and self.scored.exit_curve(exit_policy.rules.values()),
             "accuracy_by_class": self.accuracy_by_class(),
