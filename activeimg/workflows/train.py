@@ -39,7 +39,7 @@ MAY_CHANGE_ON_RESUME = (
 )
 EARLIER_DEFAULTS = (
     "Its release shrank images to at most 128 pixels a side, and read no groups from names. To go "
-    "on as it did, give that size as --data.size, or --data.group_pattern none. Otherwise: "
+    "on as it did, give that size as --data.size, or --data.group_pattern none. "
 )
 
 log = logging.getLogger(__name__)
@@ -138,7 +138,7 @@ def _claim(
         earlier = EARLIER_DEFAULTS * (begun.read_manifest()["format_version"] < 4)
         raise UserError(
             f"The data has changed since the run in {home.home} began, or is read or split in "
-            f"another way. {earlier}Restore it, or start again with --overwrite."
+            f"another way. {earlier}Restore the data, or start again with --overwrite."
         )
     folder = begun or home.begin(config)
     folder.write_config(config)  # the data may have moved
