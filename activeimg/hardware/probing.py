@@ -33,6 +33,9 @@ def checked_on_specimens(
     """
     probe, held, found = Probe(task), list[Specimen](), list[dict[str, float]]()
     for specimen in specimens:
+        if not rig.pixels.holds(rig.pixels.field(specimen[1].box)):
+            yield specimen  # which is unreadable
+            continue
         readings = _read(probe, rig, survey, specimen[1])
         if readings and readings.pop("detail") < ranges["detail"][0] / 4:
             yield specimen

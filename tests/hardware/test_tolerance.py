@@ -14,6 +14,7 @@ from support import LED_QUICK, QUICK, bar_images, led_config
 import activeimg
 from activeimg import Site, UserError
 from activeimg.cli.main import main
+from activeimg.hardware.pixels import Box
 from activeimg.tasks.settings import Tolerance
 
 BARS, DOWN = bar_images(20, seed=1)
@@ -257,3 +258,12 @@ def test_empty_places_only_put_the_check_off(wide_run, tmp_path):
     with pytest.raises(UserError, match="out of focus"):
         activeimg.acquire(wide_run, scope=scope, data=data, out=tmp_path)
     assert len(results(tmp_path)) <= 4
+
+
+def test_a_first_specimen_past_the_cameras_edge_only_puts_the_check_off(wide_run, tmp_path):
+    instrument, job = bench_for(wide_run, stained(2, 1))
+    first, second = job["positions"]
+    job["positions"] = [first._replace(box=Box(0, 0, 4, 4)), second]
+    activeimg.acquire(wide_run, instrument=instrument, out=tmp_path, **job)
+    assert [row["label"] == "unreadable" for row in results(tmp_path)] == [True, False]
+    assert "past the edge" in (tmp_path / "unreadable.csv").read_text(encoding="utf-8")
