@@ -18,6 +18,7 @@ from activeimg.evaluation.outcomes import Outcomes, evaluation_batch_size
 from activeimg.tasks.augment import augment, draw_changes
 from activeimg.tasks.base import Task
 from activeimg.tasks.episode_statistics import LOWEST, PARTS, episode_statistics
+from activeimg.tasks.led_simulation import ALIKE_ALIGNED
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.readability import Limit
 from activeimg.tasks.settings import AugmentConfig
@@ -27,7 +28,6 @@ from activeimg.tasks.summary import as_fields
 MOST_SPECIMENS, USUAL_SPECIMENS, FEWEST_SPECIMENS = 2048, 512, 16
 MOST_VALUES = 2**26
 SHIFT = 1 / 16  # of a side, by which a small set is moved to show the policy new views
-ALIKE_ALIGNED = 8  # specimens that share one error of the simulated optics
 LEVEL_BANDS, BAND_FACTOR = 5, 1.5
 
 OUTLIERS = 0.003  # the share of the specimens that may lie beyond the edge of the data

@@ -32,9 +32,8 @@ class LedExpectation:
         spread = limits.gain + limits.led_brightness
         self.max_count = max_count
         self.lowest = sensor.photons * np.clip(frames.lowest, 0, None) * max(1 - spread, 0)
-        read_variance = sensor.camera.read_noise**2 + sensor.camera.electrons_per_count**2 / 12
         self.pixels = math.prod(sensor.shape[1:])
-        self.dark_noise = NOISE_MARGIN * (read_variance / self.pixels) ** 0.5
+        self.dark_noise = NOISE_MARGIN * (sensor.camera.read_variance / self.pixels) ** 0.5
         # The brightest LED, with enough doses that neither noise can take it for a failing light
         self.probe_weights = (np.arange(len(self.lowest)) == self.lowest.argmax()).astype(float)
         needed = 2 * PROBE_SLACK * max(self.dark_noise, PROBE_PHOTONS / self.pixels)

@@ -19,6 +19,7 @@ from activeimg.hardware.sites import Site
 from activeimg.hardware.survey import Survey, Visit
 from activeimg.optics.geometry import BRIGHT_FIELD_SHARE, looks_bright_field
 from activeimg.optics.pupil_edge import outside_mm
+from activeimg.tasks.episode_statistics import NOISE_MARGIN
 from activeimg.tasks.led_layout import led_positions_mm
 from activeimg.tasks.leds import LedTask
 
@@ -27,7 +28,6 @@ KEY = "instrument"
 EDGE_LEDS = 12
 FRAME_PHOTONS = 750
 FRAME_COUNTS = 10
-NOISE_MARGIN = 4.5  # standard deviations
 LEAST_SPREAD = 0.1  # no instrument's brightness is known better
 MOST_SCATTERED = 0.5  # of a bright-field LED's light, into a pupil that is all to one side
 

@@ -34,6 +34,11 @@ class Camera:
     def electrons_per_count(self) -> float:
         return self.full_well / (self.max_count - self.offset)
 
+    @property
+    def read_variance(self) -> float:
+        """Of a pixel without light, in electrons squared. Rounding to counts adds to it."""
+        return self.read_noise**2 + self.electrons_per_count**2 / 12
+
     def expose(
         self, photons: Tensor, generator: torch.Generator | None = None, quick: bool = False
     ) -> Tensor:

@@ -227,7 +227,7 @@ class _LedStatistics(EpisodeStatistics):
         self.register_buffer("ranges", sensor.photons * ranges)
         self.register_buffer("means", task.frame_mean.clamp(min=0))
         self.register_buffer("codebook", task.codebook)
-        self.read_variance = camera.read_noise**2 + camera.electrons_per_count**2 / 12
+        self.read_variance = camera.read_variance
         self.pixels, self.stray = math.prod(sensor.shape[1:]), STRAY_LIGHT * task.dose
 
     def _exposure(

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from activeimg.tasks.led_simulation import ALIKE_ALIGNED
 from activeimg.tasks.leds import LedTask
 from activeimg.tasks.summary import as_fields
 
@@ -19,7 +20,7 @@ Ranges = dict[str, tuple[float, float]]
 DARK_PHOTONS, BRIGHT_PHOTONS = 300, 30_000  # in a whole frame
 OVER_READ_NOISE, FEWEST_COUNTS = 20, 10
 LEAST_SHARE = 1e-4  # of the light sent. A pattern that gives less is not worth its dose
-SPECIMENS, ALIKE_ALIGNED = 512, 8
+SPECIMENS = 512
 
 
 class Probe:

@@ -17,6 +17,7 @@ from activeimg.tasks.settings import TaskConfig
 from activeimg.tasks.summary import as_fields
 
 MAX_VALUES_PER_SPECIMEN = 2**26
+ALIKE_ALIGNED = 8  # specimens that share one misalignment, where many are to be sampled
 OVERDRAW = 1.25  # a fifth of the draws fall on a limit, so that the corners are trained for too
 
 

@@ -31,7 +31,7 @@ from activeimg.sensors.leds import LedSensor
 from activeimg.tasks.base import Task
 from activeimg.tasks.led_layout import crossing_leds, measured_array, simulated_array
 from activeimg.tasks.led_patterns import CLASSICAL, classical_sequence, codebook
-from activeimg.tasks.led_simulation import Simulation
+from activeimg.tasks.led_simulation import ALIKE_ALIGNED, Simulation
 from activeimg.tasks.led_variation import StackVariation
 from activeimg.tasks.settings import TaskConfig
 from activeimg.tasks.summary import DataSummary, FrameStatistics, as_fields
@@ -217,8 +217,8 @@ class LedTask(Task):
         """As in training: each small group of specimens has a misalignment of its own."""
         every = 1 + len(images) * math.prod(simulation.stack_shape) // VALUES_FOR_STATISTICS
         generator = torch.Generator().manual_seed(0)
-        groups = [simulation(group, generator, vary=True) for group in images[::every].split(8)]
-        frames = FrameStatistics.of(torch.cat(groups))
+        groups = images[::every].split(ALIKE_ALIGNED)
+        frames = FrameStatistics.of(torch.cat([simulation(x, generator, True) for x in groups]))
         # So few draws may not have taken each LED to both sides of the edge.
         clear = 1 / simulation.stack_shape[1]
         return frames.model_copy(
