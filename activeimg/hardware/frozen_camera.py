@@ -99,8 +99,13 @@ def final_results(events: Iterable[Event]) -> dict[str, Event]:
         if event["event"] in ("answer", "unreadable", "stack"):
             results[event["key"]] = event
             for key in results.keys() & event.get("withdraws", ()):
-                results[key] = results[key] | {"event": "unreadable", "reason": FROZEN}
+                results[key] = withdrawn(results[key])
     return results
+
+
+def withdrawn(result: Event) -> Event:
+    """What a result becomes once its frames prove to be old."""
+    return result | {"event": "unreadable", "reason": FROZEN}
 
 
 def _share_pixels(one: Frame, other: Frame) -> bool:

@@ -19,7 +19,7 @@ from activeimg.files import LOCK, locked, write_json
 from activeimg.hardware import frame_files
 from activeimg.hardware.calibration import Calibration
 from activeimg.hardware.event_log import CHECKSUM, Event, EventLog, checksum, damaged
-from activeimg.hardware.frozen_camera import final_results
+from activeimg.hardware.frozen_camera import final_results, withdrawn
 from activeimg.hardware.guard import Exposure, Position
 from activeimg.hardware.protocol import Description, Lighting
 from activeimg.hardware.record_check import check_files
@@ -128,9 +128,9 @@ class Record:
         results = final_results(self.events())
         for event in self.events():
             events = [event] if event["event"] == "visit" else [*events, event]
-            if event["event"] in ("answer", "unreadable") and results.get(event["key"]) == event:
-                del results[event["key"]]
-                yield events
+            is_result = event["event"] in ("answer", "unreadable")
+            if is_result and results.get(event["key"]) in (event, withdrawn(event)):
+                yield [*events[:-1], results.pop(event["key"])]
 
     def check_acquired_by(self, run: Run) -> None:
         """Refuse another run's record, and one that is damaged."""

@@ -63,7 +63,7 @@ def test_no_old_frame_becomes_an_answer_and_a_resume_redoes_them(
     assert all(x in (y["label"], "unreadable") for x, y in zip(labels, expected, strict=True))
     assert (totals["n"], totals["frozen"]) == (10, labels.count("unreadable"))
     assert not any(x["levels"] for x in events(tmp_path, "frame") if x["key"].endswith("9"))
-    assert activeimg.replay(marked_run, tmp_path)["different"] == []
+    assert activeimg.replay(marked_run, tmp_path) == {"n": 10, "different": []}
 
     totals = activeimg.acquire(marked_run, instrument=instrument, out=tmp_path, resume=True, **job)
     assert (totals["n"], totals["unreadable"]) == (10, 0)

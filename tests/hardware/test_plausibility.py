@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from instruments import Spy, bench_for, events, marked_images, results
 from support import LED_QUICK, QUICK, bar_images, led_config
@@ -28,7 +30,9 @@ def changing_after_the_check(run, data, **virtual):
     return {"instrument": Spy(instrument, change), **arguments}
 
 
-@pytest.mark.parametrize(("gain", "reason"), [(0, "light may have failed"), (1e6, "saturated")])
+@pytest.mark.parametrize(
+    ("gain", "reason"), [(0, "light may have failed"), (1e6, "saturated|far brighter")]
+)
 def test_a_dead_or_blinding_light_gives_no_answer(
     led_run, marked_run, marked_folder, tmp_path, gain, reason
 ):
@@ -37,7 +41,7 @@ def test_a_dead_or_blinding_light_gives_no_answer(
         totals = activeimg.acquire(run, out=out, **changing_after_the_check(run, data, gain=gain))
         assert totals["unreadable"] == 8
         assert {(row["label"], row["confidence"]) for row in results(out)} == {("unreadable", "")}
-        assert (out / "unreadable.csv").read_text(encoding="utf-8").count(reason) >= 7
+        assert len(re.findall(reason, (out / "unreadable.csv").read_text(encoding="utf-8"))) == 8
         assert activeimg.replay(run, out) == {"n": 8, "different": []}
 
 

@@ -78,7 +78,7 @@ def test_the_micro_manager_example_drives_the_demo_rig(bar_folder, tmp_path):
     assert totals["exposures"] - totals["checking_exposures"] == 10
     assert totals["frozen"] == 2  # this camera draws the same picture every time
     assert {frame["region"][4] for frame in events(tmp_path / "out", "frame")} >= {2}
-    assert activeimg.replay(run, tmp_path / "out")["different"] == []
+    assert activeimg.replay(run, tmp_path / "out") == {"n": 2, "different": []}
 
 
 def test_the_manuals_recipe_checks_the_stock_demo_configuration(tmp_path, monkeypatch, capsys):
